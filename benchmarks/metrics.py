@@ -14,7 +14,7 @@ import grpc
 import talkgauge
 from benchmarks import load
 from benchmarks.measure import cpu_seconds
-from talkgauge.plain import to_plain
+from talkgauge.contract.proto_dict import to_plain
 from talkgauge.v1.evaluator_pb2 import EvaluateRequest
 from talkgauge.v1.evaluator_pb2_grpc import EvaluatorServiceStub
 from talkgauge_cli.reference import catalogue

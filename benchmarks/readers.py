@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from benchmarks.measure import best_cpu, heading, row
 from talkgauge import read_conversations
 from talkgauge.v1.conversation_pb2 import Recording
-from talkgauge_common.decoding import Decoder
+from talkgauge_common.recordings.decoding import Decoder
 from tests.formats import samples
 from tests.support.data import public
 from tests.support.processes import COMMAND, environment

@@ -14,8 +14,8 @@ import duckdb
 
 import talkgauge
 from benchmarks.measure import best_cpu, heading, row
-from talkgauge.conversations import conversation_from_plain
-from talkgauge.suites import suite_from_plain
+from talkgauge.inputs.conversations import conversation_from_plain
+from talkgauge.inputs.suites import suite_from_plain
 from talkgauge_sql.tables import TABLES
 from tests.support.data import DATA
 from tests.support.processes import split_services

@@ -5,9 +5,10 @@ from pathlib import Path
 from pydantic.fields import FieldInfo
 
 from talkgauge import contract
+from talkgauge.contract import SERVICES
 from talkgauge.v1.suite_pb2 import Gate, Metric, Suite, Target, When
-from talkgauge_cli.launcher import SERVICES, settings_class
 from talkgauge_cli.reference import catalogue, section
+from talkgauge_common.launcher import settings_class
 from talkgauge_common.settings import CommonSettings
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"

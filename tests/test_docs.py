@@ -9,8 +9,9 @@ import click
 import pytest
 
 import talkgauge
-from talkgauge_cli.launcher import SERVICES, settings_class
+from talkgauge.contract import SERVICES
 from talkgauge_cli.main import main
+from talkgauge_common.launcher import settings_class
 from tests.support.data import ROOT
 from tests.support.models import StandIn
 from tests.support.processes import Server, environment, run_cli

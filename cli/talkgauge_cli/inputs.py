@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from talkgauge import contract
-from talkgauge.conversations import read_conversations
+from talkgauge.inputs.conversations import read_conversations
 from talkgauge.v1.conversation_pb2 import Encoding, Format
 
 _PATHS = click.argument("paths", metavar="PATH...", nargs=-1, required=True)

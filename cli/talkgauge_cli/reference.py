@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from talkgauge import contract
-from talkgauge.plain import is_map
+from talkgauge.contract.proto_dict import is_map
 from talkgauge.v1.suite_pb2 import Metric
 
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from talkgauge.phrases import printable
+from talkgauge.results.phrases import printable
 
 _LOG_WIDTH = 140
 

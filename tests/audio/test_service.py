@@ -156,16 +156,16 @@ def test_contradictory_parameters_are_named(client, metric, parameters, field):
 
 async def activity(sound):
     audio = [recording.data for recording in sound.recordings]
-    request = worker_pb2.ScoreRequest(items=[{"conversation": sound, "wants_activity": True}])
+    request = worker_pb2.ScoreRequest(items=[{"conversation": sound, "produce": ["NEED_ACTIVITY"]}])
     worker = Worker(Settings(), {})
     response = await worker.score(request, time.monotonic() + 60, audio)
     await worker.close()
-    return response.items[0].activity
+    return response.items[0].products[0]
 
 
 async def test_activity_cuts_the_recording_up_with_no_gaps():
     samples = talk(8, agent=[(1, 4)], user=[(3, 6)])
-    found = await activity(conversation(recording(samples, offset=10)))
+    found = (await activity(conversation(recording(samples, offset=10)))).activity
     assert [stretch.role for stretch in found.speech] == [ROLE_AGENT, ROLE_USER]
     assert [s.kind for s in found.segments] == ["silence", "agent", "overlap", "user", "silence"]
     starts, ends = zip(*((s.start_seconds, s.end_seconds) for s in found.segments), strict=True)

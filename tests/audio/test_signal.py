@@ -12,7 +12,7 @@ from talkgauge_audio.signal.speech import hear
 from talkgauge_audio.signal.track import Extras, read_tracks
 from talkgauge_audio.signal.turns import take_turns
 from talkgauge_audio.signal.voice import Voice
-from talkgauge_common.channels import channel_roles
+from talkgauge_common.recordings.speaker_roles import channel_roles
 
 EVERYTHING = Extras.WIDEBAND | Extras.LOUDNESS | Extras.CLIPPING
 masks = st.lists(st.booleans(), max_size=60).map(lambda values: np.array(values, bool))

@@ -1,6 +1,6 @@
 import pytest
 
-from talkgauge.formats.otlp import read_spans
+from talkgauge.inputs.formats.otlp import read_spans
 from talkgauge.v1.conversation_pb2 import Conversation
 from tests.support.data import public
 

@@ -11,7 +11,7 @@ from talkgauge import Conversation, Evaluation
 from talkgauge.v1.evaluator_pb2 import EvaluateResponse
 from talkgauge.v1.result_pb2 import STATUS_COMPLETED, STATUS_FAILED
 from talkgauge_cli.comparing.comparison import compare
-from talkgauge_cli.comparing.runs import Run
+from talkgauge_cli.comparing.runs import ScoredRun
 
 # Each turns a standard normal draw into a result. Higher draws are worse.
 KINDS = {
@@ -65,7 +65,7 @@ def _run(kind, draws, first_id):
         response = EvaluateResponse(conversation_id=str(number), results=results)
         return Evaluation(Conversation(), response)
 
-    return Run("run", (evaluation(*each) for each in enumerate(draws.tolist(), first_id)))
+    return ScoredRun("run", (evaluation(*each) for each in enumerate(draws.tolist(), first_id)))
 
 
 def rates(scenario, trials):

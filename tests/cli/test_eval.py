@@ -72,7 +72,7 @@ def test_a_misspelt_group_is_pointed_out(tmp_path):
 
 def test_bad_inputs_are_named_and_the_rest_are_scored(tmp_path):
     backwards = {
-        "messages": [{"role": "user", "content": "a", "start_seconds": 2, "end_seconds": 1}]
+        "messages": [{"role": "user", "content": "a", "start_seconds": 2, "end_seconds": 1}] * 2
     }
     calls = [*waits(1, 2), {"messages": [{"role": "nobody"}]}, backwards, *waits(1)]
     run = run_eval(tmp_path, [WAIT], calls, "absent.json", "--output", "out/r.jsonl")

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from talkgauge import InputError
-from talkgauge.plain import from_plain
+from talkgauge.contract.proto_dict import from_plain
 from talkgauge.v1.judge_pb2 import Judge
 from talkgauge_cli.calibrating.labels import read_labels
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from talkgauge_common.outcomes import Failure
-from talkgauge_common.paths import MISSING, Path
+from talkgauge_common.templating.paths import MISSING, Path
 
 DATA = {
     "a": {"b": [10, 20, None], "first name": "Ada", "7": "seven"},

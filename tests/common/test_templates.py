@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from talkgauge_common.outcomes import Failure, Invalid
-from talkgauge_common.templates import Template, json_template
+from talkgauge_common.templating.templates import Template, json_template
 
 VARIABLES = {
     "agent": {"users": {"ada": {"email": "a@example.com"}}, "hours": [9, 17]},

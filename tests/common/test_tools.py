@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from talkgauge.v1.conversation_pb2 import Conversation, Message, Span, ToolCall
-from talkgauge_common.tools import tool_uses
+from talkgauge_common.conversation.tools import tool_uses
 
 USER = Message(role="ROLE_USER", content="And?")
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from talkgauge.v1.conversation_pb2 import ROLE_AGENT, ROLE_SYSTEM, ROLE_TOOL, ROLE_USER, Message
-from talkgauge_common.transcript import finding, is_utterance, turn_indexes, words
+from talkgauge_common.conversation.transcript import finding, is_utterance, turn_indexes, words
 
 
 @pytest.mark.parametrize(

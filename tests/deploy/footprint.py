@@ -12,7 +12,7 @@ import soundfile
 import soxr
 
 import talkgauge
-from talkgauge.conversations import conversation_from_plain
+from talkgauge.inputs.conversations import conversation_from_plain
 from talkgauge.v1.audio_pb2 import Audio
 from tests.support.data import ROOT
 from tests.support.models import StandInProcess

@@ -8,7 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from talkgauge import __version__
-from talkgauge_cli.launcher import settings_class
+from talkgauge_common.launcher import settings_class
 from tests.deploy.cluster import COMPONENTS, SERVICES, find
 from tests.support.data import ROOT
 

@@ -6,9 +6,9 @@ import pytest
 
 from talkgauge import load_conversations
 from talkgauge.v1.conversation_pb2 import CHANNEL_AGENT, CHANNEL_USER, Recording
-from talkgauge_common.channels import channel_roles
-from talkgauge_common.decoding import Decoder
 from talkgauge_common.outcomes import Failure
+from talkgauge_common.recordings.decoding import Decoder
+from talkgauge_common.recordings.speaker_roles import channel_roles
 from tests.formats import samples
 from tests.support.data import public
 

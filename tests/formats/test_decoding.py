@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from talkgauge.v1 import conversation_pb2 as pb
 from talkgauge.v1.result_pb2 import ERROR_CODE_LIMIT_EXCEEDED
-from talkgauge_common.decoding import Decoder
 from talkgauge_common.outcomes import Failure
+from talkgauge_common.recordings.decoding import Decoder
 from tests.formats import samples
 from tests.support.data import public
 
@@ -209,7 +209,7 @@ def test_a_long_wav_takes_no_more_memory_than_a_block():
 
 def test_a_wav_loads_no_codec_library():
     script = (
-        "import sys; from talkgauge_common.decoding import Decoder, pb;"
+        "import sys; from talkgauge_common.recordings.decoding import Decoder, pb;"
         "list(Decoder(pb.Recording(), sys.stdin.buffer.read()).blocks());"
         "print(sys.modules.keys() & {'av', 'soundfile'})"
     )

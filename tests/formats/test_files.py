@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from talkgauge import InputError, TalkgaugeError, load_conversations, read_conversations
-from talkgauge.conversations import read_sources
+from talkgauge.inputs.conversations import read_sources
 from tests.formats import samples
 from tests.support.data import public
 from tests.support.processes import run_cli

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from talkgauge import load_suite
-from talkgauge.plain import to_plain
+from talkgauge.contract.proto_dict import to_plain
 from talkgauge_cli import coval_metrics
 from talkgauge_cli.main import main
 

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from talkgauge import load_suite
-from talkgauge.json_schema import suite_schema
+from talkgauge.contract.json_schema import suite_schema
 from talkgauge_cli.main import main
 from tests.formats import samples
 

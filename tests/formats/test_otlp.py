@@ -6,7 +6,7 @@ from google.protobuf import json_format
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from talkgauge import load_conversations
-from talkgauge.formats.otlp import read_spans
+from talkgauge.inputs.formats.otlp import read_spans
 from tests.formats import samples
 from tests.support.data import public
 

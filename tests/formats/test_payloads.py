@@ -5,7 +5,7 @@ import json
 import grpc
 import pytest
 
-from talkgauge.suites import suite_from_plain
+from talkgauge.inputs.suites import suite_from_plain
 from talkgauge.v1 import conversation_pb2 as pb
 from talkgauge.v1.evaluator_pb2 import EvaluateRequest
 from talkgauge.v1.evaluator_pb2_grpc import EvaluatorServiceStub

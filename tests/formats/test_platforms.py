@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from talkgauge.conversations import conversation_from_plain
-from talkgauge.plain import to_plain
+from talkgauge.contract.proto_dict import to_plain
+from talkgauge.inputs.conversations import conversation_from_plain
 from tests.formats import samples
 
 SUITE = {

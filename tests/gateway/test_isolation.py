@@ -125,7 +125,7 @@ def test_a_bug_in_one_metric_fails_it_alone(monkeypatch, broken):
 
 
 def test_a_bug_in_a_reader_loses_no_other_conversation(client, monkeypatch):
-    monkeypatch.setattr("talkgauge.formats._read_payload", lambda _: 1 / 0)
+    monkeypatch.setattr("talkgauge.inputs.formats._read_payload", lambda _: 1 / 0)
     odd = talkgauge.Conversation(payload_json="{}")
     bad, good = client.evaluate_many([odd, SEVEN], suite(field("n")))
     assert "a fault in talkgauge" in bad.error.reason

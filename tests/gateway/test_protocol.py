@@ -51,7 +51,7 @@ def violations(error):
         ),
         ({"conversation": {"messages": [{"content": "hi"}]}}, "conversation.messages[0].role"),
         (
-            {"conversation": {"messages": [{"role": 1, "start_seconds": 2, "end_seconds": 1}]}},
+            {"conversation": {"messages": [{"role": 1, "start_seconds": 2, "end_seconds": 1}] * 2}},
             "conversation.messages[0]",
         ),
     ],

@@ -8,7 +8,7 @@ import pytest
 import talkgauge
 from talkgauge.v1.evaluator_pb2 import EvaluateRequest
 from talkgauge.v1.result_pb2 import STATUS_COMPLETED, STATUS_SKIPPED
-from talkgauge_cli import launcher
+from talkgauge_common import launcher
 from tests.support.data import ROOT
 from tests.support.metrics import EACH_FAMILY, field, suite
 

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from talkgauge import RequestError
-from talkgauge.plain import from_plain
+from talkgauge.contract.proto_dict import from_plain
+from talkgauge.transport import rpcs
 from talkgauge.v1 import judge_pb2 as pb
 from talkgauge.v1.measure_pb2 import AGGREGATION_MAXIMUM, UNIT_COUNT
 from tests.support.judges import CHAT
@@ -14,7 +15,7 @@ BETTER = {"prompt": "YES if {{agent.name}} greets. NO if not.", "changes": ["Sai
 
 def improve(client, **fields):
     request = from_plain({"prompt": "Is {{agent.name}} good?"} | fields, pb.ImprovePromptRequest())
-    return client.call(request, pb.ImprovePromptResponse)
+    return client.call(rpcs.IMPROVE_PROMPT, request)
 
 
 def test_a_prompt_is_rewritten_from_its_disputed_cases(either, model):
@@ -62,7 +63,7 @@ def test_bad_requests_and_a_judge_that_is_off_are_told_apart(client):
 def test_a_query_is_drafted_from_the_schema_and_the_last_problem(either, model):
     model.script(Turn({"query": "SELECT 1", "aggregation": "Maximum", "unit": "count"}))
     request = pb.DraftSqlRequest(goal="Longest reply", last_query="SELEC", last_problem="syntax")
-    draft = either.call(request, pb.DraftSqlResponse)
+    draft = either.call(rpcs.DRAFT_SQL, request)
     assert (draft.query, draft.aggregation, draft.unit) == (
         "SELECT 1",
         AGGREGATION_MAXIMUM,

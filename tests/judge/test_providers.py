@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import talkgauge
-from talkgauge_judge.models import Models
+from talkgauge_judge.llm.models import Models
 from talkgauge_judge.settings import Settings
 from tests.support.judges import BINARY, CHAT, LONG_CHAT, ask, questions, suite
 from tests.support.model_apis import KEY

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from talkgauge_judge.redaction import Masker, patterns
+from talkgauge_judge.prompting.redaction import Masker, patterns
 from talkgauge_judge.settings import Settings
 from tests.support.judges import ask
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from talkgauge.v1.conversation_pb2 import ROLE_TOOL, ROLE_USER, Conversation
-from talkgauge_judge import rendering
+from talkgauge_judge.prompting import rendering
 from tests.support.judges import BINARY, CHAT, ask, suite
 
 SPANS = [

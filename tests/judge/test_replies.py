@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from talkgauge_common.outcomes import Failure
-from talkgauge_judge import answers
+from talkgauge_judge.prompting import answers
 from tests.support.judges import BINARY, CHAT, LONG_CHAT, ask, questions, spent
 from tests.support.model_apis import schema_of
 from tests.support.models import Turn

@@ -12,7 +12,7 @@ import talkgauge
 from talkgauge.limits import MIB
 from talkgauge.v1 import evaluator_pb2 as pb
 from talkgauge.v1.evaluator_pb2_grpc import EvaluatorServiceStub
-from talkgauge_common.capacity import Capacity, Claim
+from talkgauge_common.serving.capacity import Capacity, Claim
 from tests.support.metrics import field, numbered, suite
 from tests.support.processes import Server, split_services
 

@@ -14,7 +14,7 @@ import talkgauge
 from talkgauge.v1.evaluator_pb2 import EvaluateRequest, EvaluateStreamRequest
 from talkgauge.v1.evaluator_pb2_grpc import EvaluatorServiceStub
 from talkgauge.v1.result_pb2 import STATUS_FAILED
-from talkgauge_common.remote_worker import RemoteWorker
+from talkgauge_common.serving.remote_worker import RemoteWorker
 from talkgauge_gateway.service import Gateway
 from talkgauge_gateway.settings import Settings
 from tests.support.metrics import field, numbered, suite
@@ -131,7 +131,7 @@ def test_a_family_that_hangs_fails_alone(validated, timeout):
 def test_an_idle_stream_rides_out_one_restart_after_another(start, monkeypatch):
     settings = {"checks_address": start("checks").address}
     gateways = [start("gateway", **settings)]
-    monkeypatch.setattr("talkgauge.session.RESTART_SECONDS", 10)
+    monkeypatch.setattr("talkgauge.client.session.RESTART_SECONDS", 10)
 
     def source():
         for pause in (11, 0):
@@ -215,7 +215,7 @@ def test_a_family_with_no_address_does_not_fail_one_that_is_still_starting(start
 def test_once_a_family_is_back_no_suite_is_given_its_old_failure(start, monkeypatch):
     # However long ago the failure was, it counts as one that has just happened.
     monkeypatch.setattr("talkgauge_gateway.planner._SECOND_CHANCE_SECONDS", 3600)
-    monkeypatch.setattr("talkgauge_common.remote_worker._OUTAGE_SECONDS", 0)
+    monkeypatch.setattr("talkgauge_common.serving.remote_worker._OUTAGE_SECONDS", 0)
     address = reserved_address()
 
     def open_gateway():

@@ -15,7 +15,7 @@ import pytest
 import soundfile
 
 import talkgauge
-from talkgauge import formats
+from talkgauge.inputs import formats
 from talkgauge.limits import MIB
 from talkgauge.v1.evaluator_pb2 import EvaluateRequest, ValidateRequest
 from talkgauge.v1.evaluator_pb2_grpc import EvaluatorServiceStub

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from talkgauge import Result
-from talkgauge.tally import Tally
+from talkgauge.results.tally import Tally
 from talkgauge.v1.result_pb2 import STATUS_COMPLETED, MetricResult
-from talkgauge_cli.report.content import histogram
+from talkgauge_report.content import histogram
 from tests.support.metrics import field
 from tests.support.processes import environment, run_cli
 from tests.support.runs import run_eval, waits, write_lines

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from talkgauge import Conversation, contract, jsontext
-from talkgauge.aggregation import aggregate
-from talkgauge.json_schema import suite_schema
-from talkgauge.plain import from_plain, to_plain
+from talkgauge.contract.json_schema import suite_schema
+from talkgauge.contract.proto_dict import from_plain, to_plain
+from talkgauge.results.aggregation import aggregate
 from talkgauge.v1.measure_pb2 import Aggregation
 from talkgauge.v1.suite_pb2 import Metric
 from talkgauge_cli.reference import catalogue

@@ -3,7 +3,7 @@ import asyncio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from talkgauge.grouping import grouped, ungrouped
+from talkgauge.transport.grouping import grouped, ungrouped
 from talkgauge.v1.evaluator_pb2 import EvaluateStreamRequest
 
 SIZES = st.sampled_from([0, 10, 200_000, 600_000])

@@ -1,7 +1,7 @@
 import pytest
 
 from talkgauge import Conversation, Evaluation
-from talkgauge.plain import from_plain
+from talkgauge.contract.proto_dict import from_plain
 from talkgauge.v1.evaluator_pb2 import EvaluateResponse
 from talkgauge.v1.result_pb2 import Error
 from tests.support.metrics import field, suite

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import talkgauge
-from talkgauge.phrases import number_text, percent_text
-from talkgauge.summary import verdict
+from talkgauge.results.phrases import number_text, percent_text
+from talkgauge.results.summary import verdict
 from tests.support.metrics import field, suite
 from tests.support.runs import waits
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from talkgauge import InputError, load_suite
-from talkgauge.plain import to_plain
+from talkgauge.contract.proto_dict import to_plain
 
 TEXT = """\
 name: line

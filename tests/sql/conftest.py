@@ -3,9 +3,10 @@ import math
 import pytest
 
 from talkgauge import Conversation
-from talkgauge.conversations import conversation_from_plain
-from talkgauge.v1.worker_pb2 import QuerySqlRequest, QuerySqlResponse
-from talkgauge_common.remote_worker import RemoteWorker
+from talkgauge.inputs.conversations import conversation_from_plain
+from talkgauge.transport import rpcs
+from talkgauge.v1.worker_pb2 import QuerySqlRequest
+from talkgauge_common.serving.remote_worker import RemoteWorker
 from talkgauge_common.settings import CommonSettings
 from tests.support.processes import Server
 
@@ -20,7 +21,7 @@ async def explore():
             if not isinstance(conversation, Conversation):
                 conversation = conversation_from_plain(conversation)
             request = QuerySqlRequest(query=query, conversation=conversation, **fields)
-            return await worker.call(request, QuerySqlResponse, math.inf)
+            return await worker.call(rpcs.QUERY_SQL, request, math.inf)
 
         yield ask
         await worker.close()

@@ -6,12 +6,12 @@ import random
 import duckdb
 import pytest
 
-from talkgauge.conversations import conversation_from_plain
+from talkgauge.inputs.conversations import conversation_from_plain
 from talkgauge.v1.measure_pb2 import AGGREGATION_SUM
 from talkgauge.v1.result_pb2 import STATUS_COMPLETED, MetricResult
 from talkgauge.v1.worker_pb2 import ScoreItem
 from talkgauge_sql.engine.session import Session
-from talkgauge_sql.sandbox.messages import Compile, Load, Run
+from talkgauge_sql.sandbox.messages import Compile, Execute, Load
 from tests.support.sql import START, Queries, arrow_tables, conversation, scalar, sql, suite_of
 
 SEEDS = int(os.environ.get("SQL_SEEDS", "300"))
@@ -30,7 +30,7 @@ def batch(session, text, conversations):
         return compiled.query, {}
     items = [ScoreItem(conversation=each).SerializeToString() for each in conversations]
     session.answer(Load(items, compiled.query.columns))
-    ran = session.answer(Run(compiled.query, list(range(len(items)))))
+    ran = session.answer(Execute(compiled.query, list(range(len(items)))))
     return compiled.query, ran.results
 
 
@@ -45,7 +45,7 @@ def test_generated_queries_give_the_same_rows_batched_alone_and_in_plain_duckdb(
         for position, batched in results.items():
             item = ScoreItem(conversation=conversations[position])
             session.answer(Load([item.SerializeToString()], query.columns))
-            assert session.answer(Run(query, [0])).results[0] == batched, (seed, text)
+            assert session.answer(Execute(query, [0])).results[0] == batched, (seed, text)
             compared += 1
 
         for position, batched in list(results.items())[:1]:
@@ -113,7 +113,7 @@ def test_recursion_is_batched_if_it_ends_with_its_rows(session, step, batched):
     text = scalar("n", recursion)["sql"]["query"]
     query, results = batch(session, text, [timed(1), timed(1, 2, 3)])
     assert bool(query.batched) == batched
-    assert results == {at: session.answer(Run(query, [at])).results[at] for at in results}
+    assert results == {at: session.answer(Execute(query, [at])).results[at] for at in results}
     assert len(results) == 2 * batched
 
 
@@ -123,7 +123,7 @@ def test_an_average_of_exact_numbers_is_rounded_alike(session, cell):
     calls = [conversation_from_plain(conversation(rng)) for _ in range(60)]
     text = scalar(f"avg({cell})", "FROM transcript_messages")["sql"]["query"]
     query, results = batch(session, text, calls)
-    assert results == {at: session.answer(Run(query, [at])).results[at] for at in range(60)}
+    assert results == {at: session.answer(Execute(query, [at])).results[at] for at in range(60)}
 
 
 def test_an_error_costs_only_its_part_of_a_batch(session):
@@ -142,7 +142,7 @@ def test_a_bad_cell_that_no_output_needs_is_treated_alike(session):
     )["sql"]["query"]
     chat = {"messages": [{"role": "user", "content": "x"}], "metadata": {"n": 5}}
     query, results = batch(session, text, [conversation_from_plain(chat)] * 2)
-    assert session.answer(Run(query, [0])).results[0] == results[0]
+    assert session.answer(Execute(query, [0])).results[0] == results[0]
 
 
 def test_one_conversation_s_fault_touches_no_other(client):

@@ -94,7 +94,9 @@ async def test_the_schema_describes_what_queries_see(client, explore):
     )
     for table in schema.tables:
         query = f"SELECT typeof(COLUMNS(*)) FROM {table.name}"
-        response = await explore(query, conversation, activity=activity)
+        response = await explore(
+            query, conversation, products=[{"need": "NEED_ACTIVITY", "activity": activity}]
+        )
         assert list(response.columns) == [column.name for column in table.columns]
         assert json.loads(response.rows_json[0]) == [column.type for column in table.columns]
         assert list(json.loads(table.sample_rows_json[0])) == list(response.columns)

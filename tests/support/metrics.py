@@ -1,6 +1,6 @@
 """Small metrics and suites, for tests whose subject is something else."""
 
-from talkgauge.suites import suite_from_plain
+from talkgauge.inputs.suites import suite_from_plain
 
 
 def field(name, key=None, kind="float", **more):

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from talkgauge import Conversation, InputError
-from talkgauge.phrases import printable
+from talkgauge.results.phrases import printable
 from talkgauge.v1.judge_pb2 import Judge
 from talkgauge_cli.calibrating.labels import Answer, read_labels
 

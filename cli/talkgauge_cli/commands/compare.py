@@ -55,13 +55,13 @@ def command(
     from talkgauge_cli.comparing import display
     from talkgauge_cli.comparing.comparison import compare
     from talkgauge_cli.comparing.measures import HIGHER, LOWER
-    from talkgauge_cli.comparing.runs import Run
+    from talkgauge_cli.comparing.runs import ScoredRun
 
     for name in set(higher_is_better) & set(lower_is_better):
         raise click.UsageError(f"'{name}' cannot be better both higher and lower")
     comparison = compare(
-        Run(first, read_results(first, timelines=False)),
-        Run(second, read_results(second, timelines=False)),
+        ScoredRun(first, read_results(first, timelines=False)),
+        ScoredRun(second, read_results(second, timelines=False)),
         only=only,
         ignore=ignore,
         directions=dict.fromkeys(higher_is_better, HIGHER) | dict.fromkeys(lower_is_better, LOWER),

@@ -8,15 +8,15 @@ from typing import Any
 import click
 
 from talkgauge import Client, Conversation, InputError
-from talkgauge.phrases import count_text
-from talkgauge.summary import verdict
+from talkgauge.results.phrases import count_text
+from talkgauge.results.summary import verdict
 from talkgauge_cli.connection import with_client
 from talkgauge_cli.inputs import with_conversations
 from talkgauge_cli.run import options, outputs
 from talkgauge_cli.run.chosen_suite import choose
 from talkgauge_cli.run.junit import JUnit
-from talkgauge_cli.run.record import Record
 from talkgauge_cli.run.store import Store
+from talkgauge_report.run_summary import RunSummary
 
 INTERRUPTED = 130
 
@@ -68,9 +68,9 @@ def command(
       2  bad usage, or an input that cannot be read
       3  a metric FAILED, or one with a target was never measured
     """
-    from talkgauge_cli.report.page import Page
     from talkgauge_cli.run import terminal
     from talkgauge_cli.run.scoring import Scoring
+    from talkgauge_report.page import Page
 
     given = click.get_current_context().params
     if resume and not output:
@@ -82,7 +82,7 @@ def command(
     for problem in chosen.problems:
         terminal.say(problem)
 
-    record = Record(chosen.title, chosen.metrics, group_by, terminal.say)
+    record = RunSummary(chosen.title, chosen.metrics, group_by, terminal.say)
     store = Store(output, resume=resume) if output else None
     writers: list[JUnit | Page] = [JUnit(junit, record)] if junit else []
     if report:

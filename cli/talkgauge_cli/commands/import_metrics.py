@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from talkgauge import Client, InputError
-from talkgauge.jsonfile import read_values
-from talkgauge.suites import suite_from_plain
+from talkgauge.inputs.jsonfile import read_values
+from talkgauge.inputs.suites import suite_from_plain
 from talkgauge_cli.connection import with_client
 from talkgauge_cli.coval_metrics import Definition, convert
 from talkgauge_cli.main import BAD_INPUT

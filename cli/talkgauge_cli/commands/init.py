@@ -27,7 +27,7 @@ def command(file: Path, template: str, force: bool) -> None:
 
     FILE is suite.yaml unless you name another file, or a folder to put it in.
     """
-    from talkgauge.json_schema import suite_schema
+    from talkgauge.contract.json_schema import suite_schema
 
     if file.is_dir() or not file.suffix:
         file /= "suite.yaml"

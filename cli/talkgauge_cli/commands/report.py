@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 from talkgauge import InputError, read_results
-from talkgauge.gates import Verdict
-from talkgauge.suites import load_suite
+from talkgauge.inputs.suites import load_suite
+from talkgauge.results.gates import Verdict
 from talkgauge_cli.inputs import with_read_options
 from talkgauge_cli.run import options, outputs
-from talkgauge_cli.run.record import Record
+from talkgauge_report.run_summary import RunSummary
 
 
 @click.command()
@@ -40,15 +40,15 @@ def command(
     Transcripts and audio are read again from where they were scored or, if they have moved,
     from the files and folders given as PATH.
     """
-    from talkgauge_cli.report.page import Page
-    from talkgauge_cli.report.rejoin import rejoin
     from talkgauge_cli.run import terminal
+    from talkgauge_report.page import Page
+    from talkgauge_report.rejoin import rejoin
 
     output = output or results.with_suffix(".html")
     outputs.check({"report": output}, [results, *paths])
     definition = load_suite(suite) if suite else None
     title = definition.name if definition and definition.name else results.stem
-    record = Record(title, definition.metrics if definition else (), group_by, terminal.say)
+    record = RunSummary(title, definition.metrics if definition else (), group_by, terminal.say)
     page = Page(output, record, audio_mb)
     shown, unreadable = [], False
     for item in read_results(results):

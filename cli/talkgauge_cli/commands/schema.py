@@ -3,8 +3,8 @@ import textwrap
 import click
 
 from talkgauge import Client, jsontext
+from talkgauge.contract.proto_dict import to_plain
 from talkgauge.errors import TalkgaugeError, suggest
-from talkgauge.plain import to_plain
 from talkgauge.v1.sql_pb2 import SqlTable
 from talkgauge_cli.connection import with_client
 

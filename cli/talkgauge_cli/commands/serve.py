@@ -1,11 +1,11 @@
 import click
 
-from talkgauge.contract import FAMILIES
+from talkgauge.contract import SERVICES
 from talkgauge.errors import MissingExtra
 
 
 @click.command()
-@click.argument("name", required=False, type=click.Choice(["gateway", *FAMILIES.values()]))
+@click.argument("name", required=False, type=click.Choice(SERVICES))
 @click.option("--listen", metavar="HOST:PORT", help="Default: 127.0.0.1:50051.")
 def command(name: str | None, listen: str | None) -> None:
     """Serve one service over gRPC, or all of them in one process.
@@ -15,7 +15,7 @@ def command(name: str | None, listen: str | None) -> None:
     try:
         import uvloop
 
-        from talkgauge_cli import launcher
+        from talkgauge_common import launcher
     except ModuleNotFoundError as error:
         raise MissingExtra(name or "all", error) from None
     uvloop.run(launcher.serve(name, {"listen": listen} if listen else {}))

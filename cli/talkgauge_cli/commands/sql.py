@@ -7,10 +7,11 @@ from typing import Any
 import click
 
 from talkgauge import Client, Evaluation, Suite, TalkgaugeError, contract, read_conversations
-from talkgauge.gates import Verdict
-from talkgauge.phrases import count_text, number_text, printable, value_text
-from talkgauge.plain import to_plain
-from talkgauge.v1.judge_pb2 import DraftSqlRequest, DraftSqlResponse
+from talkgauge.contract.proto_dict import to_plain
+from talkgauge.results.gates import Verdict
+from talkgauge.results.phrases import count_text, number_text, printable, value_text
+from talkgauge.transport import rpcs
+from talkgauge.v1.judge_pb2 import DraftSqlRequest
 from talkgauge.v1.measure_pb2 import Aggregation, Unit
 from talkgauge.v1.result_pb2 import TimelineItem
 from talkgauge.v1.sql_pb2 import Sql
@@ -115,7 +116,7 @@ def _draft(client: Client, goal: str, overrides: Sql) -> Sql:
     """The first draft that is valid, or else the last."""
     request = DraftSqlRequest(goal=goal)
     for _ in range(_DRAFTS):
-        draft = client.call(request, DraftSqlResponse)
+        draft = client.call(rpcs.DRAFT_SQL, request)
         spec = Sql(query=draft.query, aggregation=draft.aggregation, unit=draft.unit)
         spec.MergeFrom(overrides)
         if not (fault := _fault(client, spec)):

@@ -3,7 +3,7 @@ import sys
 import click
 
 from talkgauge import Client
-from talkgauge.suites import SuiteFile
+from talkgauge.inputs.suites import SuiteFile
 from talkgauge_cli.connection import with_client
 from talkgauge_cli.main import BAD_INPUT
 

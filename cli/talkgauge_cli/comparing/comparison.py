@@ -10,7 +10,7 @@ from talkgauge import TalkgaugeError
 from talkgauge.errors import suggest
 from talkgauge_cli.comparing import statistics
 from talkgauge_cli.comparing.measures import FAILED, MEAN, MEASURED, Measure, measures
-from talkgauge_cli.comparing.runs import Key, Outcome, Run
+from talkgauge_cli.comparing.runs import Key, Measurement, ScoredRun
 
 
 @dataclass
@@ -66,8 +66,8 @@ class Comparison:
 
 
 def compare(
-    first: Run,
-    second: Run,
+    first: ScoredRun,
+    second: ScoredRun,
     *,
     only: Collection[str] = (),
     ignore: Collection[str] = (),
@@ -114,7 +114,9 @@ def compare(
     return comparison
 
 
-def _check_names(first: Run, second: Run, names: list[str], directions: Collection[str]) -> None:
+def _check_names(
+    first: ScoredRun, second: ScoredRun, names: list[str], directions: Collection[str]
+) -> None:
     known = first.metrics | second.metrics
     for name in set(names) - known.keys():
         raise TalkgaugeError(f"neither run has a metric '{name}'. {suggest(name, known)}")
@@ -138,7 +140,7 @@ def _check_names(first: Run, second: Run, names: list[str], directions: Collecti
                 )
 
 
-def _note_definitions(metric: MetricComparison, first: Run, second: Run) -> None:
+def _note_definitions(metric: MetricComparison, first: ScoredRun, second: ScoredRun) -> None:
     one, other = first.metrics[metric.name], second.metrics[metric.name]
     hashes, models = one.definitions | other.definitions, one.models | other.models
     if len(hashes - {""}) > 1:
@@ -151,7 +153,7 @@ def _note_definitions(metric: MetricComparison, first: Run, second: Run) -> None
 
 
 def _note_losses(
-    metric: MetricComparison, before: Sequence[Outcome], after: Sequence[Outcome]
+    metric: MetricComparison, before: Sequence[Measurement], after: Sequence[Measurement]
 ) -> None:
     had = [each.value is not None for each in before]
     if any(each.value is not None for each in after):
@@ -214,7 +216,7 @@ def _losses_could_explain(measure: Measure, paired: bool) -> bool:
     return bounds is None or bounds[0] <= 0
 
 
-def _flips(name: str, first: Run, second: Run, keys: Sequence[Key]) -> list[Flip]:
+def _flips(name: str, first: ScoredRun, second: ScoredRun, keys: Sequence[Key]) -> list[Flip]:
     pairs = zip(keys, first.outcomes(name, keys), second.outcomes(name, keys), strict=True)
     flips = [
         Flip(key[0], verdict, before._asdict(), after._asdict())
@@ -224,7 +226,7 @@ def _flips(name: str, first: Run, second: Run, keys: Sequence[Key]) -> list[Flip
     return sorted(flips, key=lambda flip: ("worse", "changed", "better").index(flip.verdict))
 
 
-def _flip(before: Outcome, after: Outcome) -> str | None:
+def _flip(before: Measurement, after: Measurement) -> str | None:
     if before.status != after.status:
         return "worse" if after.status == "FAILED" or before.value is not None else "changed"
     if {before.passed, after.passed} == {True, False}:

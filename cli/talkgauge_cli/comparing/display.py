@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from rich.console import Console
 
-from talkgauge.phrases import count_text, number_text
+from talkgauge.results.phrases import count_text, number_text
 from talkgauge_cli import tables
 from talkgauge_cli.comparing.comparison import Change, Comparison, MetricComparison
 from talkgauge_cli.comparing.measures import MEAN

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from talkgauge import Result
-from talkgauge_cli.comparing.runs import Outcome
+from talkgauge_cli.comparing.runs import Measurement
 from talkgauge_cli.comparing.statistics import Values
 
 HIGHER, LOWER, EITHER = 1, -1, 0
@@ -29,14 +29,14 @@ class Measure:
 
 def measures(
     sample: Result,
-    before: Sequence[Outcome],
-    after: Sequence[Outcome],
+    before: Sequence[Measurement],
+    after: Sequence[Measurement],
     directions: Mapping[str, int],
 ) -> list[Measure]:
     """`directions` holds the user's choices, by METRIC or METRIC=LABEL."""
     both = [*before, *after]
 
-    def measure(name: str, better: int, read: Callable[[Outcome], float | None]) -> Measure:
+    def measure(name: str, better: int, read: Callable[[Measurement], float | None]) -> Measure:
         values = np.array([math.nan if (v := read(each)) is None else v for each in both], float)
         return Measure(name, better, values[: len(before)], values[len(before) :])
 
@@ -63,7 +63,7 @@ def measures(
     return found
 
 
-def _is_label(outcome: Outcome) -> bool:
+def _is_label(outcome: Measurement) -> bool:
     return isinstance(outcome.value, str)
 
 
@@ -74,7 +74,7 @@ def _bounded(sample: Result) -> int:
     return bool(kinds & {"gt", "gte"}) - bool(kinds & {"lt", "lte"})
 
 
-def _separated(outcomes: Sequence[Outcome]) -> int:
+def _separated(outcomes: Sequence[Measurement]) -> int:
     """Towards the passes, where they all lie on one side of the misses, as with `eq: 0`."""
     passes, misses = (
         [each.value for each in outcomes if each.passed is passed and isinstance(each.value, float)]

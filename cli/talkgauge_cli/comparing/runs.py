@@ -11,7 +11,7 @@ Key = tuple[str, int]
 """A conversation's id, and how many before it had the same one."""
 
 
-class Outcome(NamedTuple):
+class Measurement(NamedTuple):
     status: str
     value: float | str | None = None
     passed: bool | None = None
@@ -23,12 +23,12 @@ class Series:
 
     sample: Result
     """A result that gives the unit, target and gate."""
-    outcomes: dict[Key, Outcome] = field(default_factory=dict)
+    outcomes: dict[Key, Measurement] = field(default_factory=dict)
     definitions: set[str] = field(default_factory=set)
     models: set[str] = field(default_factory=set)
 
 
-class Run:
+class ScoredRun:
     def __init__(self, name: str, evaluations: Iterable[Evaluation | InputError]) -> None:
         self.keys: set[Key] = set()
         self.metrics: dict[str, Series] = {}
@@ -48,17 +48,17 @@ class Run:
             raise InputError(name, "holds no results")
         self.repeats = len(self.keys) - len(seen)
 
-    def outcomes(self, metric: str, keys: Sequence[Key]) -> list[Outcome]:
+    def outcomes(self, metric: str, keys: Sequence[Key]) -> list[Measurement]:
         known = self.metrics[metric].outcomes if metric in self.metrics else {}
         return [
-            known.get(key) or Outcome("FAILED" if key in self._unscored else "SKIPPED")
+            known.get(key) or Measurement("FAILED" if key in self._unscored else "SKIPPED")
             for key in keys
         ]
 
     def _add(self, key: Key, result: Result) -> None:
         if (series := self.metrics.get(result.name)) is None:
             series = self.metrics[result.name] = Series(result)
-        series.outcomes[key] = outcome = Outcome(result.status, result.value, result.passed)
+        series.outcomes[key] = outcome = Measurement(result.status, result.value, result.passed)
         if outcome.value is not None:
             series.sample = result
             series.models.add(result.proto.usage.model)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from talkgauge import Client, Evaluation, InputError, Suite, jsontext
+from talkgauge.contract.proto_dict import to_plain
 from talkgauge.errors import suggest
-from talkgauge.phrases import printable
-from talkgauge.plain import to_plain
-from talkgauge.suites import SuiteFile
+from talkgauge.inputs.suites import SuiteFile
+from talkgauge.results.phrases import printable
 from talkgauge.v1.evaluator_pb2 import NamedSuite
 from talkgauge.v1.result_pb2 import STATUS_FAILED
 from talkgauge.v1.suite_pb2 import Metric

@@ -7,12 +7,13 @@ from collections.abc import Iterable
 from html import escape
 from pathlib import Path
 
-from talkgauge import Evaluation, Result, gates
-from talkgauge.gates import Verdict
-from talkgauge.phrases import printable
-from talkgauge.replacing import replacing
+from talkgauge import Evaluation, Result
+from talkgauge.results import gates
+from talkgauge.results.atomic_write import atomic_write
+from talkgauge.results.gates import Verdict
+from talkgauge.results.phrases import printable
 from talkgauge.v1.result_pb2 import STATUS_FAILED, STATUS_SKIPPED
-from talkgauge_cli.run.record import Record
+from talkgauge_report.run_summary import RunSummary
 
 _Case = tuple[str, str, str]
 """A test's name, the element that says how it ended, and that element's text."""
@@ -21,7 +22,7 @@ _PASSED = "system-out"
 
 
 class JUnit:
-    def __init__(self, path: Path, record: Record) -> None:
+    def __init__(self, path: Path, record: RunSummary) -> None:
         self._path = path
         self._record = record
         self._counts: Counter[str] = Counter()
@@ -33,7 +34,7 @@ class JUnit:
 
     def finish(self) -> None:
         whole_run = self._suite("whole run", self._run_cases())
-        with self._body, replacing(self._path) as file:
+        with self._body, atomic_write(self._path) as file:
             file.write(b'<?xml version="1.0" encoding="UTF-8"?>\n')
             name = _text(self._record.title)
             file.write(f'<testsuites name="{name}" {_totals(self._counts)}>\n'.encode())

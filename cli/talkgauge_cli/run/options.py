@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from talkgauge_common import paths
+from talkgauge_common.templating import paths
 
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 

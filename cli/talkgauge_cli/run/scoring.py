@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 
 from talkgauge import Client, Conversation, Evaluation, InputError, RequestError
-from talkgauge.client_async import Options
-from talkgauge.session import Interrupted, StreamItem
+from talkgauge.client.aio import Options
+from talkgauge.client.session import Interrupted, StreamItem
 from talkgauge_cli.run.chosen_suite import ChosenSuite
-from talkgauge_cli.run.record import Record
 from talkgauge_cli.run.store import Store
 from talkgauge_cli.run.terminal import say
+from talkgauge_report.run_summary import RunSummary
 
 # What a gateway scores at once by default. Any more would be noted as begun while they only wait.
 _MOST_BEGUN = 16
@@ -22,7 +22,7 @@ class Scoring:
         self,
         client: Client,
         suite: ChosenSuite,
-        record: Record,
+        record: RunSummary,
         store: Store | None,
         listeners: Sequence[Callable[[Evaluation], None]],
     ) -> None:

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import IO
 
 from talkgauge import Conversation, Evaluation, InputError
-from talkgauge.replacing import replacing
-from talkgauge.results import conversation_hash
+from talkgauge.results.atomic_write import atomic_write
+from talkgauge.results.evaluation import conversation_hash
 from talkgauge.results_file import CutOff, from_line, read_with_offsets, to_line
 from talkgauge.v1.evaluator_pb2 import EvaluateResponse
-from talkgauge_cli.run.begun import Begun, call_of
+from talkgauge_cli.run.post_journal import PostJournal, call_of
 
 
 class Store:
@@ -21,7 +21,7 @@ class Store:
 
     def __init__(self, path: Path, *, resume: bool) -> None:
         self._path = path
-        self.begun = Begun(path, resume=resume)
+        self.begun = PostJournal(path, resume=resume)
         self._files = ExitStack()
         self._writer: IO[bytes] | None = None
         self._reader: IO[bytes] | None = None
@@ -92,7 +92,7 @@ class Store:
             lines = self._unclaimed.values()
             self._outdated |= {offset for offset, name in lines if name not in self.left_over}
         if self._outdated:
-            with replacing(self._path) as new, self._path.open("rb") as old:
+            with atomic_write(self._path) as new, self._path.open("rb") as old:
                 offset = 0
                 for line in old:
                     if offset not in self._outdated:

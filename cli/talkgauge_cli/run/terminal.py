@@ -11,24 +11,17 @@ from rich.table import Table
 from rich.text import Text
 
 from talkgauge import Evaluation, Result, Summary
-from talkgauge.gates import Verdict, too_few_passed
-from talkgauge.phrases import count_text, percent_text, printable, target_text, value_text
-from talkgauge.summary import verdict
-from talkgauge.tally import Tally
+from talkgauge.results.gates import too_few_passed
+from talkgauge.results.phrases import count_text, percent_text, printable, target_text, value_text
+from talkgauge.results.summary import verdict
+from talkgauge.results.tally import Tally
 from talkgauge_cli import tables
 from talkgauge_cli.run.chosen_suite import Told
-from talkgauge_cli.run.record import FEW, Record
 from talkgauge_cli.tables import text
+from talkgauge_report.run_summary import FEW, VERDICTS, RunSummary, figures
 
-VERDICTS = {
-    Verdict.PASSED: ("Passed", "green"),
-    Verdict.MISSED: ("Targets missed", "red"),
-    Verdict.BAD_INPUT: ("Bad input", "red"),
-    Verdict.NOT_MEASURED: ("Not fully measured", "red"),
-}
 _ROOMY = 110
 _LEAST_NEEDED = (">Max", "Target", ">Measured")
-_LABELS_SHOWN = 4
 _REASONS_SHOWN = 3
 
 
@@ -61,22 +54,13 @@ def progress(summary: Summary) -> Iterator[None]:
         yield
 
 
-def show(record: Record, told: Told | None = None) -> None:
+def show(record: RunSummary, told: Told | None = None) -> None:
     console = tables.console()
     for part in _parts(record, told or Told(), roomy=console.width >= _ROOMY):
         console.print(part, soft_wrap=isinstance(part, Text))
 
 
-def figures(tally: Tally) -> str:
-    """Its mean, or its commonest labels, for where there is room for little."""
-    if (mean := tally.mean) is not None:
-        return value_text(mean, tally.unit)
-    shown = [f"{printable(x, 30)} {n:,}" for x, n in tally.labels.most_common(_LABELS_SHOWN)]
-    more = len(tally.labels) - _LABELS_SHOWN
-    return ", ".join(shown) + (f", {more:,} more" if more > 0 else "")
-
-
-def _parts(record: Record, told: Told, *, roomy: bool) -> Iterator[RenderableType]:
+def _parts(record: RunSummary, told: Told, *, roomy: bool) -> Iterator[RenderableType]:
     summary = record.summary
     if summary.conversations <= FEW:
         for evaluation in record.first:
@@ -157,7 +141,7 @@ def _cells(tally: Tally) -> dict[str, Text]:
     }
 
 
-def _group_rows(record: Record) -> list[tuple[list[str], Tally]]:
+def _group_rows(record: RunSummary) -> list[tuple[list[str], Tally]]:
     rows = []
     groups = record.groups
     for name in record.summary.metrics:

@@ -77,7 +77,7 @@ class Fetcher:
         """
         import httpx
 
-        server = self._allowed_server(url)
+        server = self.allowed_server(url)
         sent = False
 
         async def note(event: str, _: Any) -> None:
@@ -110,7 +110,8 @@ class Fetcher:
             raise _outcome_unknown(reason)
         raise Failure(code, reason, retryable=True)
 
-    def _allowed_server(self, url: "httpx.URL") -> str:
+    def allowed_server(self, url: "httpx.URL") -> str:
+        """The URL's HOST:PORT. Raises Failure unless the operator allows it."""
         _, host, port = origin(url)
         host = f"[{host}]" if ":" in host else host
         server = f"{host}:{port}"

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from talkgauge import jsontext
 from talkgauge.errors import RequestError
 from talkgauge.limits import MAX_MESSAGE_BYTES, MIB
+from talkgauge.results import effects
 from talkgauge.v1 import result_pb2 as pb
 from talkgauge.v1.suite_pb2 import Problem
 
 MAX_TIMELINE_ITEMS = 10_000
 _MAX_REASON = 4000
+_MEASUREMENT = ("value", "unit", "passed", "explanation", "timeline", "details_json")
 
 
 @dataclass(slots=True)
@@ -48,7 +50,9 @@ class Score:
 
 
 class Skip(Exception):
-    """There is nothing to measure."""
+    """There is nothing to measure, as the conversation lacks what the metric reads."""
+
+    kind = pb.SKIP_KIND_MISSING_INPUT
 
     def __init__(self, reason: str, *, usage: pb.ModelUsage | None = None) -> None:
         super().__init__(reason)
@@ -56,8 +60,16 @@ class Skip(Exception):
 
     def write(self, result: pb.MetricResult) -> None:
         result.MergeFrom(
-            pb.MetricResult(status=pb.STATUS_SKIPPED, reason=str(self), usage=self.usage)
+            pb.MetricResult(
+                status=pb.STATUS_SKIPPED, reason=str(self), usage=self.usage, skip_kind=self.kind
+            )
         )
+
+
+class NotApplicable(Skip):
+    """Nothing is missing, but the metric does not apply: nobody interrupted, say."""
+
+    kind = pb.SKIP_KIND_NOT_APPLICABLE
 
 
 class Failure(Exception):
@@ -117,8 +129,7 @@ def timed_out() -> Failure:
 
 
 def outcome_unknown() -> Failure:
-    reason = "outcome unknown: the request was interrupted, and is not safe to send again"
-    return Failure(pb.ERROR_CODE_OUTCOME_UNKNOWN, reason)
+    return Failure(pb.ERROR_CODE_OUTCOME_UNKNOWN, effects.OUTCOME_UNKNOWN)
 
 
 def invalid_definition(problems: Sequence[Problem]) -> Failure | None:
@@ -132,15 +143,8 @@ def fit(results: Sequence[pb.MetricResult]) -> None:
     reason = f"its result is too large: a conversation's results may take {room // MIB} MiB in all"
     for result in sorted(results, key=pb.MetricResult.ByteSize):
         if (room := room - result.ByteSize()) < 0:
-            for field, _ in result.ListFields():
-                if field.name not in (
-                    "name",
-                    "definition_hash",
-                    "target_json",
-                    "gate_json",
-                    "usage",
-                ):
-                    result.ClearField(field.name)  # type: ignore[arg-type]
+            for name in _MEASUREMENT:
+                result.ClearField(name)  # type: ignore[arg-type]
             Failure(pb.ERROR_CODE_LIMIT_EXCEEDED, reason).write(result)
 
 

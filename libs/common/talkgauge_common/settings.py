@@ -56,6 +56,8 @@ class CommonSettings(BaseSettings):
     judge_address: str | None = None
     """HOST:PORT of the judge service."""
 
+    transcribe_address: str | None = None
+    """HOST:PORT of the transcribe service. Without one, a gateway transcribes nothing."""
     allowed_hosts: CommaList = []
     """The HOST or HOST:PORT of each server that URLs may point to, separated by commas."""
 

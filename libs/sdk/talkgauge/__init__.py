@@ -1,13 +1,13 @@
 """Score conversations between people and voice or chat agents."""
 
-from talkgauge.client import Client, connect, local
-from talkgauge.client_async import AsyncClient
-from talkgauge.conversations import load_conversations, read_conversations
+from talkgauge.client.aio import AsyncClient
+from talkgauge.client.blocking import Client, connect, local
 from talkgauge.errors import InputError, RequestError, TalkgaugeError
-from talkgauge.results import Evaluation, Result
+from talkgauge.inputs.conversations import load_conversations, read_conversations
+from talkgauge.inputs.suites import load_suite
+from talkgauge.results.evaluation import Evaluation, Result
+from talkgauge.results.summary import Summary, summarize
 from talkgauge.results_file import load_results, read_results, save_results
-from talkgauge.suites import load_suite
-from talkgauge.summary import Summary, summarize
 from talkgauge.v1.conversation_pb2 import Conversation
 from talkgauge.v1.suite_pb2 import Suite
 from talkgauge.version import __version__

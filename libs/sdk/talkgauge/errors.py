@@ -6,6 +6,9 @@ from typing import Any
 
 from talkgauge.v1.suite_pb2 import Problem
 
+_NEAR_MISS = 0.7
+"""The similarity of a slip of the keys. Unrelated names reach about 0.6."""
+
 
 class TalkgaugeError(Exception):
     """The base of talkgauge's own exceptions."""
@@ -48,9 +51,8 @@ class RequestError(TalkgaugeError):
 
     @classmethod
     def invalid(cls, *problems: Problem) -> "RequestError":
-        # gRPC trailers hold only a few kilobytes.
-        shown = [Problem(field=p.field, message=p.message[:200]) for p in problems[:8]]
-        return cls("INVALID_ARGUMENT", "; ".join(f"{p.field}: {p.message}" for p in shown), shown)
+        faults = (f"{p.field}: {p.message[:200]}" for p in problems[:8] if not p.warning)
+        return cls("INVALID_ARGUMENT", "; ".join(faults), problems)
 
 
 class MissingExtra(TalkgaugeError):
@@ -66,7 +68,7 @@ class MissingExtra(TalkgaugeError):
 def suggest(name: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or else lists them."""
     names = list(choices)
-    if nearest := difflib.get_close_matches(name[:200].lower(), names, n=1, cutoff=0.5):
+    if nearest := difflib.get_close_matches(name[:200].lower(), names, n=1, cutoff=_NEAR_MISS):
         return f"Did you mean '{nearest[0]}'?"
     more = ", ..." if len(names) > 25 else ""
     return f"Choose from: {', '.join(names[:25])}{more}." if names else "There are none."

@@ -2,21 +2,16 @@
 
 import codecs
 import os
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
-from google.protobuf.descriptor import Descriptor, FieldDescriptor
-
-from talkgauge import contract, jsontext
-from talkgauge.contract import M
+from talkgauge import jsontext
+from talkgauge.contract.proto_dict import FieldError, from_plain
 from talkgauge.errors import InputError
-from talkgauge.replacing import replacing
-from talkgauge.results import FORMAT, Evaluation
-from talkgauge.v1.conversation_pb2 import Conversation
-from talkgauge.v1.evaluator_pb2 import EvaluateResponse
-from talkgauge.v1.result_pb2 import STATUS_COMPLETED, Error
+from talkgauge.results.atomic_write import atomic_write
+from talkgauge.results.evaluation import FORMAT, Evaluation
+from talkgauge.v1.evaluator_pb2 import ResultRecord
+from talkgauge.v1.result_pb2 import STATUS_COMPLETED
 
 
 class CutOff(InputError):
@@ -25,7 +20,7 @@ class CutOff(InputError):
 
 def save_results(path: str | os.PathLike[str], evaluations: Iterable[Evaluation]) -> None:
     """Write a results file, which replaces any old one only once it is whole."""
-    with replacing(Path(path)) as file:
+    with atomic_write(Path(path)) as file:
         file.writelines(map(to_line, evaluations))
 
 
@@ -81,24 +76,17 @@ def from_line(line: bytes, *, timelines: bool = True) -> Evaluation:
         for given in value["results"]:
             if isinstance(given, dict):
                 given.pop("timeline", None)
-    response = _build(EvaluateResponse, value)
-    for index, result in enumerate(response.results):
+    try:
+        # A later version, or a user's own script, may have added keys.
+        record = from_plain(value, ResultRecord(), ignore_unknown=True)
+    except FieldError as error:
+        raise ValueError(f"it holds a value of the wrong type: {error}") from None
+    for index, result in enumerate(record.results):
         if not result.name or not result.status:
             raise ValueError(f"results[{index}]: needs a name and a status")
         if (result.status == STATUS_COMPLETED) != result.HasField("value"):
             raise ValueError(f"results[{index}]: has a number or label if and only if COMPLETED")
-    conversation = Conversation(
-        id=response.conversation_id,
-        source=str(value.get("source") or ""),
-        metadata_json=jsontext.dumps(value.get("metadata") or {}),
-    )
-    error = value.get("error")
-    return Evaluation(
-        conversation,
-        response,
-        _build(Error, error) if error else None,
-        str(value.get("conversation_hash") or ""),
-    )
+    return Evaluation.from_record(record)
 
 
 def _read_line(line: bytes, place: str, timelines: bool) -> Evaluation | InputError:
@@ -119,37 +107,3 @@ def _is_cut_off(line: bytes) -> bool:
     except ValueError:
         return True
     return False
-
-
-def _build(kind: type[M], value: Any) -> M:
-    """A program wrote the file, so protobuf's own checks will do. They are many times quicker."""
-    try:
-        return kind(**_arguments(kind.DESCRIPTOR, value))
-    except (TypeError, AttributeError, OverflowError):
-        raise ValueError("it holds a value of the wrong type") from None
-
-
-def _arguments(kind: Any, value: Any) -> dict[str, Any]:
-    """Without the keys that a later version, or a user's own script, has added."""
-    readers = _readers(kind)
-    arguments = {}
-    for key, item in value.items():
-        if item is not None and key in readers:
-            name, convert = readers[key]
-            arguments[name] = convert(item) if convert else item
-    return arguments
-
-
-@cache
-def _readers(kind: Descriptor) -> dict[str, tuple[str, Callable[[Any], Any] | None]]:
-    fields: Any = kind.fields
-    return {contract.key(field): (field.name, _converter(field)) for field in fields}
-
-
-def _converter(field: FieldDescriptor) -> Callable[[Any], Any] | None:
-    if field.message_type:
-        one = partial(_arguments, field.message_type)
-        return (lambda items: list(map(one, items))) if field.is_repeated else one
-    if field.enum_type:
-        return cache(partial(contract.enum_number, field.enum_type))
-    return jsontext.dumps if field.name.endswith("_json") else None

@@ -5,21 +5,12 @@ import numpy as np
 from talkgauge.v1.worker_pb2 import Activity
 from talkgauge_audio.call import AGENT, NAMES, USER, Call
 from talkgauge_audio.signal.frames import cover, lengths, totals
-from talkgauge_common.outcomes import Failure, Skip
+from talkgauge_common.outcomes import Skip
 
 _KINDS = ("silence", "agent", "user", "overlap")
 
 
 def find_activity(call: Call) -> Activity:
-    try:
-        return _activity(call)
-    except Skip as skip:
-        return Activity(unavailable=str(skip))
-    except Failure as failure:
-        return Activity(error=failure.to_error())
-
-
-def _activity(call: Call) -> Activity:
     if not (count := call.tracks.count):
         raise Skip("the conversation has no recorded sound")
     speaking = {role: cover(call.speech_heard(role), count) for role in NAMES}

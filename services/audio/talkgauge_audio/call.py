@@ -17,8 +17,8 @@ from talkgauge_audio.signal.speech import Hearing, hear
 from talkgauge_audio.signal.turns import Side, take_turns
 from talkgauge_audio.signal.voice import Voice
 from talkgauge_audio.timed import TimedMessages
-from talkgauge_common.context import Context
 from talkgauge_common.outcomes import Failure, Skip
+from talkgauge_common.worker.context import Context
 
 Role: TypeAlias = pb.Role.ValueType
 AGENT, USER = pb.ROLE_AGENT, pb.ROLE_USER

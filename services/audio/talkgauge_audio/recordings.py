@@ -13,10 +13,10 @@ from talkgauge.v1.conversation_pb2 import CHANNEL_AGENT, CHANNEL_MIXED, CHANNEL_
 from talkgauge.v1.result_pb2 import ERROR_CODE_INVALID_INPUT, ERROR_CODE_LIMIT_EXCEEDED
 from talkgauge_audio.signal.frames import FPS, Floats
 from talkgauge_audio.signal.track import Extras, Track, place, read_tracks
-from talkgauge_common.channels import channel_roles
-from talkgauge_common.context import Context
-from talkgauge_common.decoding import Decoder
 from talkgauge_common.outcomes import Failure, timed_out
+from talkgauge_common.recordings.decoding import Decoder
+from talkgauge_common.recordings.speaker_roles import channel_roles
+from talkgauge_common.worker.context import Context
 
 _LOWEST_RATE = 4000
 _MOST_CHANNEL_SECONDS = 2 * MAX_AUDIO_SECONDS + 60

@@ -4,12 +4,13 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
+from talkgauge.v1.conversation_pb2 import NEED_ACTIVITY
 from talkgauge_audio.activity import find_activity
 from talkgauge_audio.call import CHANNELS, Call
 from talkgauge_audio.metrics import METRICS
 from talkgauge_audio.signal.track import Extras
-from talkgauge_common.context import Context
-from talkgauge_common.runner import Task
+from talkgauge_common.worker.context import Context
+from talkgauge_common.worker.runner import Task
 
 
 def score(tasks: Sequence[Task[Any]], context: Context, cancelled: threading.Event) -> None:
@@ -18,8 +19,8 @@ def score(tasks: Sequence[Task[Any]], context: Context, cancelled: threading.Eve
         if needed := METRICS[type(task.prepared)].extras:
             extras[CHANNELS[task.prepared.role]] |= needed
     call = Call(context, extras, cancelled)
-    if context.item.wants_activity:
-        context.found_activity = find_activity(call)
+    if NEED_ACTIVITY in context.item.produce:
+        context.produce(NEED_ACTIVITY, lambda: find_activity(call))
     for task in tasks:
         if cancelled.is_set():
             return

@@ -9,8 +9,8 @@ from talkgauge.v1.conversation_pb2 import ROLE_AGENT, ROLE_MUSIC, ROLE_USER, Mes
 from talkgauge.v1.result_pb2 import ERROR_CODE_INVALID_INPUT
 from talkgauge_audio.signal.frames import FPS, Mask, Runs, cover, join, lengths, runs, totals
 from talkgauge_audio.wording import is_noise
+from talkgauge_common.conversation.transcript import times, words
 from talkgauge_common.outcomes import Failure
-from talkgauge_common.transcript import times, words
 
 _ROLES = (ROLE_AGENT, ROLE_USER, ROLE_MUSIC)
 _LATEST_SECONDS = 6 * MAX_AUDIO_SECONDS

@@ -2,7 +2,7 @@
 
 import re
 
-from talkgauge_common.transcript import words
+from talkgauge_common.conversation.transcript import words
 
 _ASSENT = re.compile(
     r"[mh]+|m+h+m+|[uao]+h*m*|huh|hu+m|a+ha+|uhhuh|uhum|y(?:ea+h?|e+s|e+p|up|a+h?)|ok(?:ay|ey)?|"

@@ -13,8 +13,8 @@ from talkgauge.v1.result_pb2 import ERROR_CODE_INVALID_INPUT
 from talkgauge_checks.settings import HEADER_NAME
 from talkgauge_common.fetcher import parse_url
 from talkgauge_common.outcomes import Failure, Invalid
-from talkgauge_common.paths import as_text
-from talkgauge_common.templates import Template, json_template
+from talkgauge_common.templating.paths import as_text
+from talkgauge_common.templating.templates import Template, json_template
 
 if TYPE_CHECKING:
     import httpx

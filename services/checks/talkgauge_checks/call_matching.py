@@ -10,7 +10,7 @@ from unicodedata import normalize
 from talkgauge import jsontext
 from talkgauge.errors import suggest
 from talkgauge_checks.comparison import Difference, differences
-from talkgauge_common.paths import MISSING
+from talkgauge_common.templating.paths import MISSING
 
 MAX_EXPECTED = 500
 
@@ -20,18 +20,18 @@ _KEYS = ("name", *_ARGUMENTS, "id", "type")
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ComparedCall:
     name: str
     arguments: Any
     """MISSING in an expected call that takes any, and in a made one that may have had any."""
 
-    def first_difference(self, made: "Call", *, subset: bool) -> Difference | None:
+    def first_difference(self, made: "ComparedCall", *, subset: bool) -> Difference | None:
         if self.arguments is MISSING or made.arguments is MISSING:
             return None
         return next(differences(self.arguments, made.arguments, subset=subset), None)
 
 
-def read_expected(value: Any) -> list[Call]:
+def read_expected(value: Any) -> list[ComparedCall]:
     """Raises ValueError."""
     # Metadata often holds its lists as text.
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")) and "{{" not in value:
@@ -47,7 +47,7 @@ def is_not_one_name(name: str) -> bool:
     return "," in name or "*" in name
 
 
-def _read_call(item: Any, index: int) -> Call:
+def _read_call(item: Any, index: int) -> ComparedCall:
     if isinstance(item, dict) and isinstance(item.get("function"), dict):
         item = item["function"]
     if not isinstance(item, dict):
@@ -63,10 +63,12 @@ def _read_call(item: Any, index: int) -> Call:
     if isinstance(arguments, str):
         with suppress(ValueError):
             arguments = jsontext.loads_shallow(arguments)
-    return Call(name, arguments)
+    return ComparedCall(name, arguments)
 
 
-def candidates(expected: Sequence[Call], made: Sequence[Call], *, subset: bool) -> list[list[int]]:
+def candidates(
+    expected: Sequence[ComparedCall], made: Sequence[ComparedCall], *, subset: bool
+) -> list[list[int]]:
     """For each expected call, the positions of the calls that would do."""
     by_name = defaultdict(list)
     for position, call in enumerate(made):
@@ -79,7 +81,7 @@ def candidates(expected: Sequence[Call], made: Sequence[Call], *, subset: bool) 
             for leaf in _leaves(call.arguments, (call.name,)):
                 by_leaf[leaf].append(position)
 
-    def fitting(call: Call) -> list[int]:
+    def fitting(call: ComparedCall) -> list[int]:
         named = by_name[call.name]
         if call.arguments is MISSING:
             return named

@@ -1,8 +1,6 @@
 """The one comparison of JSON values, which says where and how they differ."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -11,8 +9,8 @@ from unicodedata import normalize
 from talkgauge import jsontext
 from talkgauge.v1.check_pb2 import ApiState, ObservationMatch
 from talkgauge_common.outcomes import Score
-from talkgauge_common.paths import MISSING
-from talkgauge_common.templates import json_template, parse_path
+from talkgauge_common.templating.paths import MISSING
+from talkgauge_common.templating.templates import json_template, parse_path
 
 _MOST_DIFFERENCES = 10
 _SHOWN_CHARACTERS = 120
@@ -51,15 +49,6 @@ def differences(
             yield Difference(path, expected, actual)
     elif expected != actual or isinstance(expected, bool) != isinstance(actual, bool):
         yield Difference(path, expected, actual)
-
-
-def as_number(value: Any) -> float | None:
-    """A JSON value as a finite number, if it is one or is text that spells one."""
-    # Python would read "2024_01" as a number.
-    if isinstance(value, int | float | str) and "_" not in str(value):
-        with suppress(ValueError, OverflowError):
-            return number if math.isfinite(number := float(value)) else None
-    return None
 
 
 class Expectation:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from talkgauge_checks.backends import Backends
-from talkgauge_common.context import Context
 from talkgauge_common.outcomes import Score
+from talkgauge_common.worker.context import Context
 
 GLANCE_SECONDS = 0.03
 """Ample for a sound pattern, and short enough to keep the GIL for."""

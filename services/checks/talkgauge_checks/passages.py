@@ -7,9 +7,9 @@ from unicodedata import normalize
 
 from talkgauge.v1.conversation_pb2 import ROLE_AGENT, ROLE_USER, Message
 from talkgauge.v1.result_pb2 import TimelineItem
-from talkgauge_common.context import Context
+from talkgauge_common.conversation.transcript import finding, is_utterance
 from talkgauge_common.outcomes import Skip
-from talkgauge_common.transcript import finding, is_utterance
+from talkgauge_common.worker.context import Context
 
 
 class Passage:
@@ -33,7 +33,7 @@ class Passage:
         return finding(self.index, self.message, label=label, number=number)
 
 
-class Run(Passage):
+class JoinedPassage(Passage):
     """One speaker's consecutive messages, with a space between each two."""
 
     __slots__ = ("_parts", "_starts")
@@ -99,7 +99,7 @@ class Transcript:
             written = self.written(role)
             timed = any(passage.message.HasField("start_seconds") for passage in written)
             joined = self._joined(timed_only=True) if timed else []
-            runs = [run for run in joined if isinstance(run, Run) and _by(run, role)]
+            runs = [run for run in joined if isinstance(run, JoinedPassage) and _by(run, role)]
             self._searchable[role] = [*runs, *written] if runs else written
         return self._searchable[role]
 
@@ -113,7 +113,7 @@ class Transcript:
         for _, group in groupby(self.spoken(None, joined=False), speaker):
             run = list(group)
             parts = [part for part in run if part.text.strip()] or run[:1]
-            passages.append(Run(parts) if len(parts) > 1 else parts[0])
+            passages.append(JoinedPassage(parts) if len(parts) > 1 else parts[0])
         return passages
 
 

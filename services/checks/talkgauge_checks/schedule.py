@@ -18,7 +18,7 @@ from talkgauge.v1.result_pb2 import ERROR_CODE_TIMEOUT
 from talkgauge_checks.kinds import GLANCE_SECONDS, Bounded
 from talkgauge_common import deadlines
 from talkgauge_common.outcomes import Failure
-from talkgauge_common.runner import Task
+from talkgauge_common.worker.runner import Task
 
 _SECOND_LOOK_SECONDS = 0.04
 _LIMIT_SECONDS = 1.0

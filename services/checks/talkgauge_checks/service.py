@@ -11,12 +11,12 @@ from talkgauge_checks.kinds import Check, Remote
 from talkgauge_checks.metrics import METRICS
 from talkgauge_checks.schedule import Scheduler
 from talkgauge_checks.settings import Settings
-from talkgauge_common.context import Context
-from talkgauge_common.runner import Family, Task
-from talkgauge_common.service import Workers
+from talkgauge_common.serving.service import Workers
+from talkgauge_common.worker.context import Context
+from talkgauge_common.worker.runner import Task, WorkerService
 
 
-class Worker(Family[Check]):
+class Worker(WorkerService[Check]):
     name = "checks"
 
     def __init__(self, settings: Settings, peers: Workers) -> None:

@@ -1,6 +1,7 @@
 """The checks service's TALKGAUGE_* variables."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, field_validator
@@ -38,6 +39,8 @@ class Credential(BaseModel):
 
 
 class Settings(CommonSettings):
+    plugins_dir: Path | None = None
+    """A folder of Python modules, whose marked functions suites can use as metrics."""
     api_credentials: list[Credential] = Field([])
     """Secret headers for `api_state`, as a JSON list of objects with `url_prefix`, `methods`
     (default: GET) and `headers`. Only the operator's own suites get them."""

@@ -2,20 +2,21 @@
 
 import hashlib
 import operator
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from decimal import Decimal, InvalidOperation
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from talkgauge.contract.proto_dict import from_value
 from talkgauge.errors import suggest
-from talkgauge.plain import from_value
 from talkgauge.v1 import result_pb2
+from talkgauge.v1.conversation_pb2 import Conversation
 from talkgauge.v1.result_pb2 import MetricResult
-from talkgauge.v1.suite_pb2 import Target, When
+from talkgauge.v1.suite_pb2 import Agent, Target, When
 from talkgauge.v1.worker_pb2 import MetricPlan
-from talkgauge_common.outcomes import Failure, Invalid, Skip
-from talkgauge_common.paths import MISSING, as_text
-from talkgauge_common.templates import parse_path
+from talkgauge_common.numbers import as_decimal
+from talkgauge_common.outcomes import Failure, Invalid, NotApplicable, Skip
+from talkgauge_common.templating.paths import MISSING, ROOTS, as_text
+from talkgauge_common.templating.templates import parse_path
+from talkgauge_common.worker.context import variables
 
 Test = Callable[[Any, Any], bool]
 """Takes what was found, and what the condition gives."""
@@ -46,6 +47,8 @@ class ResultTest:
 
 
 class MetricCondition:
+    """A `when` on another metric's result."""
+
     def __init__(self, when: When, index: int, plan: MetricPlan | None, field: str) -> None:
         """Without a plan the other metric is always FAILED, so there is nothing to test."""
         self._name = when.metric
@@ -53,7 +56,9 @@ class MetricCondition:
         self._passed = when.passed if when.HasField("passed") else None
         self._test = plan and ResultTest(when, plan, field)
 
-    def unmet(self, metadata: Any, results: Sequence[Any]) -> Skip | Failure | None:
+    def unmet(
+        self, conversation: Conversation, metadata: Any, results: Sequence[Any]
+    ) -> Skip | Failure | None:
         result = results[self._index]
         if result.status == result_pb2.STATUS_FAILED:
             reason = f"its `when` depends on '{self._name}', which FAILED"
@@ -61,31 +66,48 @@ class MetricCondition:
                 result_pb2.ERROR_CODE_DEPENDENCY_FAILED, reason, retryable=result.retryable
             )
         if result.status == result_pb2.STATUS_SKIPPED:
-            return Skip(f"its `when` depends on '{self._name}', which was SKIPPED")
+            kind = NotApplicable if result.skip_kind == NotApplicable.kind else Skip
+            return kind(f"its `when` depends on '{self._name}', which was SKIPPED")
         if self._test and self._test.holds(result) and self._passed in (None, result.passed):
             return None
-        return Skip(f"its `when` on '{self._name}' did not hold")
+        return NotApplicable(f"its `when` on '{self._name}' did not hold")
 
 
-class MetadataCondition:
-    def __init__(self, when: When, field: str) -> None:
+class FieldCondition:
+    """A `when` on a field of the metadata or of the test case."""
+
+    def __init__(self, when: When, agent: Agent, field: str) -> None:
         if when.HasField("passed"):
             raise Invalid(f"{field}.passed", "applies only to a metric")
-        if "{{" in when.metadata:
-            raise Invalid(f"{field}.metadata", "give the field's path alone, without {{ }}")
-        self._path = parse_path(when.metadata, f"{field}.metadata")
-        self._tests = [(_METADATA_TESTS[name], wanted) for name, wanted in _given(when).items()]
+        self._in_metadata = bool(when.metadata)
+        field += ".metadata" if when.metadata else ".variable"
+        if "{{" in (text := when.metadata or when.variable):
+            raise Invalid(field, "give the field's path alone, without {{ }}")
+        self._path = parse_path(text, field)
+        if when.variable and (not self._path.steps or self._path.steps[0].key not in ROOTS):
+            raise Invalid(field, f"must begin with one of: {', '.join(ROOTS)}")
+        self._subject = (
+            f"the {'metadata field' if when.metadata else 'variable'} '{self._path.text}'"
+        )
+        self._agent = agent
+        self._tests = [(_FIELD_TESTS[name], wanted) for name, wanted in _given(when).items()]
 
-    def unmet(self, metadata: Mapping[str, Any], results: object) -> Skip | Failure | None:
+    def unmet(
+        self, conversation: Conversation, metadata: dict[str, Any], results: object
+    ) -> Skip | Failure | None:
         try:
-            value = self._path.find(metadata, {"metadata": metadata})
+            if self._in_metadata:
+                value = self._path.find(metadata, {"metadata": metadata})
+            else:
+                known = variables(conversation, self._agent, metadata)
+                value = self._path.find(known, known)
         except Failure as failure:
             return failure
         if value is MISSING or value is None:
-            return Skip(f"its `when` needs the metadata field '{self._path.text}', which is absent")
+            return NotApplicable(f"its `when` needs {self._subject}, which is absent")
         if all(test(value, wanted) for test, wanted in self._tests):
             return None
-        return Skip(f"its `when` on the metadata field '{self._path.text}' did not hold")
+        return NotApplicable(f"its `when` on {self._subject} did not hold")
 
 
 def sample_point(identity: bytes) -> float:
@@ -97,10 +119,12 @@ def _given(source: Target | When) -> dict[str, Any]:
     """The tests that are set. Those that take values get a list of them."""
     given = {}
     for field, value in source.ListFields():
+        if field.name in ("metric", "metadata", "variable", "passed", "tolerance"):
+            continue
         if field.message_type:
             values = value if field.is_repeated else [value]
             given[field.name] = [from_value(item) for item in values]
-        elif field.name not in ("metric", "metadata", "passed"):
+        else:
             given[field.name] = value
     return given
 
@@ -108,7 +132,7 @@ def _given(source: Target | When) -> dict[str, Any]:
 def _possible(value: Any, plan: MetricPlan, field: str) -> float | str:
     """The value as the metric would give it. One that it never could is a mistake."""
     if not plan.gives_label:
-        if (number := _number(value)) is None:
+        if (number := as_decimal(value)) is None:
             raise Invalid(field, f"the metric gives a number, so it can never be {value!r}")
         return float(number)
     text = as_text(value)
@@ -120,19 +144,10 @@ def _possible(value: Any, plan: MetricPlan, field: str) -> float | str:
     raise Invalid(field, f"the metric never gives '{text}'. {suggest(text, plan.labels)}")
 
 
-def _number(value: Any) -> Decimal | None:
-    """Metadata often holds numbers and booleans as text."""
-    with suppress(InvalidOperation):
-        text = str(value).strip().lower()
-        number = Decimal({"true": "1", "false": "0"}.get(text, text))
-        return number if number.is_finite() else None
-    return None
-
-
 def _same(found: Any, wanted: Any) -> bool:
     if isinstance(found, str) and isinstance(wanted, str):
         return found == wanted
-    return (number := _number(wanted)) is not None and _number(found) == number
+    return (number := as_decimal(wanted)) is not None and as_decimal(found) == number
 
 
 def _is_among(found: Any, wanted: list[Any]) -> bool:
@@ -146,7 +161,9 @@ def _contains(found: Any, wanted: Any) -> bool:
 
 
 def _ordered(compare: Test) -> Test:
-    return lambda found, bound: (n := _number(found)) is not None and compare(n, _number(bound))
+    return lambda found, bound: (
+        (n := as_decimal(found)) is not None and compare(n, as_decimal(bound))
+    )
 
 
 _TEXT_TESTS: dict[str, Test] = {
@@ -163,7 +180,7 @@ _RESULT_TESTS: dict[str, Test] = {
     **dict.fromkeys(("eq", "in"), lambda found, wanted: found in wanted),
     **dict.fromkeys(("neq", "not_in"), lambda found, wanted: found not in wanted),
 }
-_METADATA_TESTS: dict[str, Test] = {
+_FIELD_TESTS: dict[str, Test] = {
     **_TEXT_TESTS,
     **{name: _ordered(compare) for name, compare in _ORDER.items()},
     **dict.fromkeys(("eq", "in"), _is_among),

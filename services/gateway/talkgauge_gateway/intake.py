@@ -3,62 +3,51 @@
 import asyncio
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
-from talkgauge import formats, jsontext
+from talkgauge import jsontext
+from talkgauge.contract.proto_dict import FieldError
+from talkgauge.inputs import formats
 from talkgauge.limits import MAX_JSON_MARKS, MAX_MESSAGES
-from talkgauge.plain import FieldError
+from talkgauge.results.phrases import NEVER_AVAILABLE
 from talkgauge.v1 import result_pb2
 from talkgauge.v1.conversation_pb2 import (
+    NEED_ROLES,
     ROLE_AGENT,
     ROLE_MUSIC,
+    ROLE_UNKNOWN,
     ROLE_USER,
     Conversation,
     Event,
     Message,
 )
-from talkgauge.v1.worker_pb2 import Activity
 from talkgauge_common import telemetry
-from talkgauge_common.chunks import Chunks
 from talkgauge_common.outcomes import Failure
+from talkgauge_common.recordings.chunks import Chunks
+from talkgauge_gateway.job import Job
+from talkgauge_gateway.recording_urls import RecordingUrls
 
 _SLOWEST_WORD_SECONDS = 60
+_UNKNOWN_SPEAKER = "nothing says which speaker is the agent: give each message its role"
 _MANY_PARTS = 2000
 _LONG_JSON = 100_000
 
 
 class BadConversation(Failure):
+    """A conversation that is wrong as a whole, and the field that makes it so."""
+
     def __init__(self, field: str, cause: str) -> None:
         super().__init__(result_pb2.ERROR_CODE_INVALID_INPUT, f"{field}: {cause}")
         self.field = field
         self.cause = cause
 
 
-@dataclass(slots=True)
-class Job:
-    """One conversation on its way through a plan."""
-
-    conversation: Conversation
-    audio: list[bytes]
-    metadata: dict[str, Any]
-    resent: bool
-    activity: Activity | None = None
-    sample_point: float | None = None
-    results: list[Any] = field(default_factory=list)
-    earlier: Sequence[result_pb2.MetricResult] = ()
-    kept: set[int] = field(default_factory=set)
-    """The metrics whose earlier results stand."""
-    ahead: set[int] = field(default_factory=set)
-    """The metrics that were worked out before their conditions were known."""
-
-
-async def admit(conversation: Conversation, chunks: Chunks, *, resent: bool = False) -> Job:
+async def admit(conversation: Conversation, chunks: Chunks, urls: RecordingUrls) -> Job:
     """Raises Failure if the conversation is wrong as a whole."""
     try:
         if _is_large(conversation):
-            return await asyncio.to_thread(_checked, conversation, chunks, resent)
-        return _checked(conversation, chunks, resent)
+            return await asyncio.to_thread(_checked, conversation, chunks, urls)
+        return _checked(conversation, chunks, urls)
     except Failure:
         raise
     except Exception as error:
@@ -75,7 +64,7 @@ def _is_large(conversation: Conversation) -> bool:
     )
 
 
-def _checked(conversation: Conversation, chunks: Chunks, resent: bool) -> Job:
+def _checked(conversation: Conversation, chunks: Chunks, urls: RecordingUrls) -> Job:
     _check_size(conversation.payload_json, "payload")
     try:
         # First, so that what a payload holds is checked too, and its paths are refused below.
@@ -85,14 +74,22 @@ def _checked(conversation: Conversation, chunks: Chunks, resent: bool) -> Job:
     if len(conversation.messages) > MAX_MESSAGES:
         reason = f"it has {len(conversation.messages):,} messages; the limit is {MAX_MESSAGES:,}"
         raise Failure(result_pb2.ERROR_CODE_LIMIT_EXCEEDED, reason)
+    timed, reversed_at = 0, []
     for index, message in enumerate(conversation.messages):
         if not ROLE_AGENT <= message.role <= ROLE_MUSIC:
-            raise BadConversation(f"messages[{index}].role", "is required")
+            if message.role != ROLE_UNKNOWN:
+                raise BadConversation(f"messages[{index}].role", "is required")
+            if all(gap.need != NEED_ROLES for gap in conversation.gaps):
+                conversation.gaps.add(need=NEED_ROLES, cause=_UNKNOWN_SPEAKER)
         if message.start_seconds or message.end_seconds:
-            _check_times(message, "messages", index)
+            timed += 1
+            reversed_at += [index] * _check_times(message, "messages", index)
         # Iterating an empty repeated field costs several times as much as testing it.
         for call in message.tool_calls or ():
             _json(call.arguments_json, f"messages[{index}].tool_calls.arguments")
+    if len(reversed_at) > max(timed / 2, 1):
+        cause = "ends before it starts, as most do. Are the ends really durations?"
+        raise BadConversation(f"messages[{reversed_at[0]}]", cause)
     _check_unit(conversation.messages)
     for index, event in enumerate(conversation.events):
         _check_times(event, "events", index)
@@ -106,8 +103,24 @@ def _checked(conversation: Conversation, chunks: Chunks, resent: bool) -> Job:
     _object(conversation.test_case.attributes_json, "test_case.attributes")
     _json(conversation.test_case.expected_output_json, "test_case.expected_output")
     metadata = _object(conversation.metadata_json, "metadata")
-    audio = _claim_audio(conversation, chunks) if conversation.recordings or chunks else []
-    return Job(conversation, audio, metadata, resent)
+    if not 0 <= conversation.end_seconds < math.inf:
+        raise BadConversation("end_seconds", "must be 0 or more")
+    if not (conversation.recordings or chunks):
+        return Job(conversation, [], metadata)
+    job = Job(conversation, _claim_audio(conversation, chunks), metadata)
+    _drop_never_available(job, urls)
+    return job
+
+
+def _drop_never_available(job: Job, urls: RecordingUrls) -> None:
+    """What only an export pointed to, and could never be had, counts as no recording."""
+    recordings = job.conversation.recordings
+    for index, recording in reversed(list(enumerate(recordings))):
+        if recording.from_export and not job.audio[index]:
+            cause = urls.refusal(recording.url) if recording.url else "its file is not there"
+            if cause:
+                job.no_recording = f"{NEVER_AVAILABLE}: {cause}"
+                del recordings[index], job.audio[index]
 
 
 def _claim_audio(conversation: Conversation, chunks: Chunks) -> list[bytes]:
@@ -122,16 +135,18 @@ def _claim_audio(conversation: Conversation, chunks: Chunks) -> list[bytes]:
     return audio
 
 
-def _check_times(timed: Message | Event, field: str, index: int) -> None:
+def _check_times(timed: Message | Event, field: str, index: int) -> bool:
+    """Whether it ended before it began. Platforms write such times, so only that end is dropped."""
     start, end = timed.start_seconds, timed.end_seconds
     if 0 <= start <= end < math.inf:
-        return
+        return False
     path = f"{field}[{index}]"
     for name, value in (("start_seconds", start), ("end_seconds", end)):
         if not 0 <= value < math.inf:
             raise BadConversation(f"{path}.{name}", f"is {value:g}, but must be 0 or more")
-    if end < start and timed.HasField("end_seconds"):
-        raise BadConversation(path, f"ends at {end:g} s, before it starts at {start:g} s")
+    is_reversed = timed.HasField("end_seconds")
+    timed.ClearField("end_seconds")
+    return is_reversed
 
 
 def _check_unit(messages: Sequence[Message]) -> None:

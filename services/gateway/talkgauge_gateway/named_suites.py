@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from talkgauge.errors import InputError, RequestError, TalkgaugeError, suggest
-from talkgauge.suites import SuiteFile
+from talkgauge.inputs.suites import SuiteFile
 from talkgauge.v1.evaluator_pb2 import NamedSuite
 from talkgauge.v1.result_pb2 import ERROR_CODE_INVALID_DEFINITION
 from talkgauge.v1.suite_pb2 import Metric, Problem, Suite
@@ -69,8 +69,8 @@ class NamedSuites:
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
 
-    async def get(self, name: str) -> bytes:
-        """The packed suite of that name, or with none the default. Raises RequestError."""
+    async def get(self, name: str) -> tuple[str, bytes]:
+        """The name and the packed suite, or with no name the default's. Raises RequestError."""
         await self.start()
         if not self._folder:
             cause = "this gateway serves no named suites: send a suite, or set TALKGAUGE_SUITES_DIR"
@@ -83,7 +83,7 @@ class NamedSuites:
             raise RequestError("NOT_FOUND", cause)
         if entry.served is None:
             raise RequestError("FAILED_PRECONDITION", f"the suite is broken: {entry.error:.1000}")
-        return entry.packed
+        return name, entry.packed
 
     async def listing(self) -> list[NamedSuite]:
         await self.start()
@@ -195,9 +195,9 @@ class NamedSuites:
         except RequestError as error:
             return list(error.problems), True
         wrong = tuple(
-            f"metrics[{rule.index}]"
-            for rule in plan.rules
-            if rule.failure and rule.failure.code == ERROR_CODE_INVALID_DEFINITION
+            f"metrics[{metric.index}]"
+            for metric in plan.metrics
+            if metric.failure and metric.failure.code == ERROR_CODE_INVALID_DEFINITION
         )
         problems = [p for p in plan.problems if not p.warning and p.field.startswith(wrong)]
         return problems, plan.complete

@@ -1,17 +1,25 @@
 """Orders a suite's metrics into steps. Steps run side by side unless one needs another."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from bisect import insort
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
+from itertools import permutations
+from typing import Any
 
 from talkgauge import contract
+from talkgauge.contract.needs import Needs
 from talkgauge.errors import RequestError
+from talkgauge.v1.conversation_pb2 import Need
 from talkgauge.v1.suite_pb2 import Metric, Problem, Suite
-from talkgauge.v1.worker_pb2 import MetricPlan, PlanResponse
+from talkgauge.v1.worker_pb2 import PlanResponse
 from talkgauge_common.outcomes import Failure
-from talkgauge_common.runner import suite_digest
-from talkgauge_gateway.rules import Rule, Shared
+from talkgauge_common.worker.runner import suite_digest
+from talkgauge_gateway.compiled_metric import CompiledMetric
+from talkgauge_gateway.hashes import Hashes
+from talkgauge_gateway.producers import PRODUCERS, Producer
 
 _LARGE_SHARE_BYTES = 64 * 1024
 
@@ -20,15 +28,16 @@ _LARGE_SHARE_BYTES = 64 * 1024
 class Step:
     """One call to one worker."""
 
-    family: str
+    service: str
     needs_audio: bool
-    needs_activity: bool = False
-    has_effects: bool = False
-    after: list["Step"] = field(default_factory=list)
-    rules: list[Rule] = field(default_factory=list)
-    finds_activity_for: list[Rule] = field(default_factory=list)
-    ahead: list[Rule] = field(default_factory=list)
-    """Rules of later steps that it also works out, if it runs at all, in case they are wanted."""
+    has_effects: bool
+    reads: frozenset[Producer]
+    """Whose products it is given."""
+    after: frozenset["Step"]
+    metrics: list[CompiledMetric] = field(default_factory=list)
+    producer: Producer | None = None
+    speculative: list[CompiledMetric] = field(default_factory=list)
+    """Metrics of later steps that it measures too, before their `when` is known."""
 
 
 def split(suite: Suite) -> dict[str, bytes]:
@@ -51,103 +60,105 @@ def split(suite: Suite) -> dict[str, bytes]:
 
 
 class Plan:
+    """A suite, compiled with what its workers said of it."""
+
     def __init__(
         self,
         suite: Suite,
         shares: Mapping[str, bytes],
         answers: Mapping[str, PlanResponse | Failure],
     ) -> None:
-        self.shares = shares
+        self.suite = suite
+        transcription = Suite(transcription=suite.transcription).SerializeToString()
+        self.shares = {**shares, "transcribe": transcription}
         self.digests = {
-            family: suite_digest(share)
-            for family, share in shares.items()
+            service: suite_digest(share)
+            for service, share in self.shares.items()
             if len(share) > _LARGE_SHARE_BYTES
         }
         """Sent in place of large shares, such as one with a knowledge base."""
         self.complete = not any(isinstance(answer, Failure) for answer in answers.values())
-        self.rules: list[Rule] = []
+        self.metrics: list[CompiledMetric] = []
         self.positions: list[int] = []
         """Each metric's position in its family's share."""
-        counts = dict.fromkeys(["", *contract.FAMILIES.values()], 0)
-        shared = Shared.of(suite)
-        for index, metric in enumerate(suite.metrics):
-            family = contract.family(metric)
+        counts, hashes = Counter[str](), Hashes(suite)
+        for index, spec in enumerate(suite.metrics):
+            family = contract.family(spec)
             whole = answers.get(family)
-            answer: MetricPlan | Failure | None = (
-                whole.metrics[counts[family]] if isinstance(whole, PlanResponse) else whole
-            )
-            self.rules.append(Rule(index, metric, shared, answer))
+            answer = whole.metrics[counts[family]] if isinstance(whole, PlanResponse) else whole
+            self.metrics.append(CompiledMetric(index, spec, hashes, answer))
             self.positions.append(counts[family])
             counts[family] += 1
-        by_name = {rule.name: rule for rule in self.rules}
-        for rule in self.rules:
-            rule.link(by_name)
-
-        self.in_order = self._in_order()
-        """Each rule comes after those that it depends on."""
-        working = [rule for rule in self.in_order if not rule.failure]
-        self.steps = _steps(working)
-        self.needs_audio = any(step.needs_audio for step in self.steps)
-        sizes = (rule.plan.batch_size or 1 for rule in working)
-        self.batch_size = 1 if self.needs_audio else min(sizes, default=64)
+        by_name = {metric.name: metric for metric in self.metrics}
+        for metric in self.metrics:
+            metric.link(by_name, suite.agent)
+        self._working = [metric for metric in self._in_order() if not metric.failure]
+        self.needs: Needs = frozenset().union(*(metric.needs for metric in self._working))
+        self.needs_audio = any(metric.reads_recordings for metric in self._working)
+        """Whether it reads the recordings even of a conversation that has a transcript."""
+        self.batch_size = min((m.plan.batch_size or 1 for m in self._working), default=64)
+        self.steps = cache(self._steps)
 
     @property
     def problems(self) -> list[Problem]:
         return [
             Problem(
-                field=f"metrics[{rule.index}].{problem.field}".rstrip("."),
+                field=f"metrics[{metric.index}].{problem.field}".rstrip("."),
                 message=problem.message,
                 warning=problem.warning,
             )
-            for rule in self.rules
-            for problem in rule.problems
+            for metric in self.metrics
+            for problem in metric.problems
         ]
 
-    def _in_order(self) -> list[Rule]:
+    def _in_order(self) -> list[CompiledMetric]:
+        """Each metric comes after those that it depends on."""
         try:
-            order = TopologicalSorter({rule.index: rule.after for rule in self.rules})
-            return [self.rules[index] for index in order.static_order()]
+            order = TopologicalSorter({metric.index: metric.after for metric in self.metrics})
+            return [self.metrics[index] for index in order.static_order()]
         except CycleError as error:
             cycle = error.args[1]
-            names = " -> ".join(self.rules[index].name for index in reversed(cycle))
+            names = " -> ".join(self.metrics[index].name for index in reversed(cycle))
             problem = Problem(field=f"metrics[{cycle[0]}]", message=f"depends on itself: {names}")
-            raise RequestError.invalid(problem) from None
+            raise RequestError.invalid(problem, *self.problems) from None
 
+    def _steps(self, to_produce: Needs) -> list[Step]:
+        """For conversations that leave these needs to producers. Each follows those it awaits."""
+        steps: dict[object, Step] = {}
+        step_of: dict[int | Producer, Step] = {}
 
-def _steps(rules: list[Rule]) -> list[Step]:
-    """Group rules that go the same way. Each step comes after those that it waits for."""
-    # The audio metrics and the voice activity share one step, so one analysis feeds them all.
-    audio = Step("audio", needs_audio=True)
-    steps: dict[object, Step] = {"audio": audio}
-    step_of: dict[int, Step] = {}
-    readers: defaultdict[int, set[int]] = defaultdict(set)
-    for rule in rules:
-        for index in rule.after:
-            readers[index].add(rule.index)
-    for rule in rules:
-        plan = rule.plan
-        after = {step_of[index] for index in rule.after if index in step_of}
-        if plan.needs_activity:
-            audio.finds_activity_for.append(rule)
-            after.add(audio)
-        needs = (rule.family, plan.needs_audio, plan.needs_activity, plan.has_effects)
-        # A reader waits for a whole step, so a slow rule shares one only with the same readers'.
-        read_by = readers[rule.index]
-        awaited = bool(read_by) if plan.batch_size > 1 else frozenset(read_by)
-        key = (*needs, plan.batch_size, frozenset(after), awaited)
-        if rule.family == "audio" and not after:
-            step = audio
-        else:
-            step = steps.setdefault(key, Step(*needs, list(after)))
-        step.rules.append(rule)
-        step_of[rule.index] = step
-    for step in steps.values():
-        step.rules.sort(key=lambda rule: rule.index)
-        # An audio metric that waits on a `when` would otherwise have the audio analysed again.
-        if step.family == "audio" and step.after and (audio.rules or audio.finds_activity_for):
-            audio.ahead += step.rules
-            step.after.append(audio)
-    return [step for step in steps.values() if step.rules or step.finds_activity_for]
+        def place(
+            service: str, needs: Iterable[Need.ValueType], after: Iterable[int], *kind: Any
+        ) -> Step:
+            """The step that work of this kind shares. `kind` is (needs_audio, has_effects, ...)."""
+            reads = frozenset(p for p in PRODUCERS if to_produce & {*needs} & {*p.meets})
+            for producer in PRODUCERS:
+                if producer in reads and producer not in step_of:
+                    own = producer if producer.own_seconds else None
+                    step = place(producer.service, producer.needs, (), True, False, own)
+                    step_of[producer], step.producer = step, producer
+            awaited = frozenset(step_of[each] for each in (*after, *reads) if each in step_of)
+            # Whatever the audio service can do at the same moment shares one analysis.
+            key = (service, reads, awaited, *kind[: 2 if service == "audio" else None])
+            return steps.setdefault(key, Step(service, kind[0], kind[1], reads, awaited))
+
+        for metric in self._working:
+            plan = metric.plan
+            # A dependent waits for a whole step, so a slow metric is grouped by its dependents.
+            dependents = frozenset(m.index for m in self._working if metric.index in m.after)
+            pace = plan.batch_size, bool(dependents) if plan.batch_size > 1 else dependents
+            kind = plan.needs_audio, plan.has_effects, pace
+            step_of[metric.index] = step = place(metric.family, metric.needs, metric.after, *kind)
+            insort(step.metrics, metric, key=lambda each: each.index)
+        audio = [step for step in steps.values() if step.service == "audio"]
+        for first, later in permutations(audio, 2):
+            # Measuring early costs less than analysing the recording again.
+            if first.reads == later.reads and len(first.after) == len(first.reads) < len(
+                later.after
+            ):
+                first.speculative += later.metrics
+                later.after |= {first}
+        return list(TopologicalSorter({s: s.after for s in steps.values()}).static_order())
 
 
 def _suite_problems(suite: Suite) -> list[Problem]:

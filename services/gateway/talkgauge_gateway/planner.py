@@ -7,20 +7,21 @@ import time
 from cachetools import TTLCache
 
 from talkgauge.errors import RequestError
+from talkgauge.transport import rpcs
 from talkgauge.v1.result_pb2 import ERROR_CODE_UNAVAILABLE
 from talkgauge.v1.suite_pb2 import Suite
 from talkgauge.v1.worker_pb2 import PlanRequest, PlanResponse
 from talkgauge_common import telemetry
 from talkgauge_common.deadlines import halfway, remaining
 from talkgauge_common.outcomes import Failure
-from talkgauge_common.runner import SUITE_CACHE_BYTES, cache_cost
-from talkgauge_common.service import Workers
+from talkgauge_common.serving.service import Workers
+from talkgauge_common.worker.runner import SUITE_CACHE_BYTES, cache_cost
 from talkgauge_gateway.plan import Plan, split
 
 # Upgraded or reconfigured workers may answer differently.
 _KEEP_SECONDS = 60
-# A family that has failed once is asked again, but is waited for only briefly. Calls that
-# come within as long of its last failure do not wait at all, or they would all be held up.
+# How long a request waits when a family that failed is asked again. Requests that come within
+# this time of the failure do not wait at all, so that an outage does not slow every one.
 _SECOND_CHANCE_SECONDS = 0.5
 
 
@@ -76,7 +77,7 @@ class Planning:
         request = PlanRequest(suite=self._shares[family])
         answer: PlanResponse | Failure
         try:
-            answer = await self._workers[family].call(request, PlanResponse, time.monotonic() + 60)
+            answer = await self._workers[family].call(rpcs.PLAN, request, time.monotonic() + 60)
         except RequestError as error:
             answer = Failure.from_request_error(family, error)
         except Exception as error:
@@ -92,6 +93,8 @@ class Planning:
 
 
 class Planner:
+    """Keeps the plans of recent suites."""
+
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
         self._known: TTLCache[bytes, Planning] = TTLCache(

@@ -6,37 +6,49 @@ from collections.abc import Sequence
 from talkgauge.limits import MAX_AUDIO_BYTES, MIB
 from talkgauge.v1.result_pb2 import ERROR_CODE_INVALID_INPUT, ERROR_CODE_LIMIT_EXCEEDED
 from talkgauge_common import deadlines
-from talkgauge_common.capacity import Capacity, Claim
 from talkgauge_common.fetcher import Fetcher, parse_url
 from talkgauge_common.outcomes import Failure
-from talkgauge_gateway.intake import Job
+from talkgauge_common.serving.capacity import Capacity, Claim
+from talkgauge_gateway.job import Job
 from talkgauge_gateway.settings import Settings
 
 Audio = Sequence[bytes] | Failure
 
 
 class RecordingUrls:
+    """Holds each job's download until the job is released."""
+
     def __init__(self, settings: Settings) -> None:
         self._fetcher = Fetcher(settings.allowed_hosts)
         # Apart from the requests' own bytes, which a download could otherwise wait on for ever.
         self._capacity = Capacity(settings.max_requests, settings.max_request_mib * MIB)
-        self._downloads: dict[int, tuple[asyncio.Task[Audio], Claim]] = {}
+        self._downloads: dict[Job, tuple[asyncio.Task[Audio], Claim]] = {}
+
+    def refusal(self, text: str) -> str:
+        """Why the URL would never be fetched. Empty if it would be."""
+        try:
+            self._fetcher.allowed_server(parse_url(text))
+        except ValueError as error:
+            return f"its link {error}"
+        except Failure as failure:
+            return str(failure).partition(". ")[0]
+        return ""
 
     async def audio(self, job: Job, deadline: float) -> Audio:
         """Each recording's file. However many steps ask, a URL is fetched once."""
         if not any(recording.HasField("url") for recording in job.conversation.recordings):
             return job.audio
-        if id(job) not in self._downloads:
+        if job not in self._downloads:
             claim = Claim(self._capacity)
             # Sooner, so that steps which only wait for the audio still have time to say so.
             download = self._download(job, claim, deadlines.sooner(deadline))
-            self._downloads[id(job)] = asyncio.create_task(download), claim
-        return await self._downloads[id(job)][0]
+            self._downloads[job] = asyncio.create_task(download), claim
+        return await asyncio.shield(self._downloads[job][0])
 
     def release(self, jobs: Sequence[Job]) -> None:
         """Call when the jobs are scored or abandoned."""
         for job in jobs if self._downloads else ():
-            if download := self._downloads.pop(id(job), None):
+            if download := self._downloads.pop(job, None):
                 task, claim = download
                 task.cancel()
                 claim.release()

@@ -3,43 +3,36 @@
 import asyncio
 import time
 import uuid
-import zlib
 from collections.abc import Sequence
 
 from talkgauge import contract
 from talkgauge.errors import RequestError
 from talkgauge.limits import MAX_MESSAGE_BYTES
+from talkgauge.transport import rpcs
 from talkgauge.v1.evaluator_pb2 import EvaluateResponse, RunOptions
 from talkgauge.v1.result_pb2 import (
-    ERROR_CODE_INVALID_REPLY,
     ERROR_CODE_LIMIT_EXCEEDED,
-    ERROR_CODE_OUTCOME_UNKNOWN,
-    ERROR_CODE_UNAVAILABLE,
-    STATUS_COMPLETED,
-    STATUS_FAILED,
-    MetricResult,
+    ERROR_CODE_NOT_CONFIGURED,
 )
 from talkgauge.v1.suite_pb2 import Problem
-from talkgauge.v1.worker_pb2 import Activity, ScoreRequest, ScoreResponse
+from talkgauge.v1.worker_pb2 import PlanRequest, Product, ScoredItem, ScoreRequest, ScoreResponse
 from talkgauge.version import __version__
 from talkgauge_common import deadlines, telemetry
-from talkgauge_common.outcomes import Failure, Skip, fit, outcome_unknown, timed_out
-from talkgauge_common.service import Workers
-from talkgauge_gateway.conditions import sample_point
-from talkgauge_gateway.intake import Job
+from talkgauge_common.outcomes import Failure, fit, outcome_unknown, timed_out
+from talkgauge_common.serving.service import Workers
+from talkgauge_gateway.compiled_metric import CompiledMetric
+from talkgauge_gateway.job import Job
 from talkgauge_gateway.plan import Plan, Step
 from talkgauge_gateway.planner import Planning
+from talkgauge_gateway.producers import TRANSCRIPT, with_transcript
 from talkgauge_gateway.recording_urls import RecordingUrls
-from talkgauge_gateway.rules import Rule
 
 _DEFAULT_OPTIONS = contract.with_defaults(RunOptions())
-# A 500, a redirect and an oversized reply each come after the request has been acted on.
-_AFTER_A_REPLY = (ERROR_CODE_UNAVAILABLE, ERROR_CODE_INVALID_REPLY, ERROR_CODE_LIMIT_EXCEEDED)
 _IN_FLIGHT = telemetry.IN_FLIGHT.labels("gateway")
 
 
-class Run:
-    """One call or stream: a suite, the caller's options, and what has been spent."""
+class Scorer:
+    """Serves one call or stream: a suite, the caller's options, and what has been spent."""
 
     def __init__(
         self,
@@ -49,82 +42,117 @@ class Run:
         options: RunOptions,
         deadline: float,
         *,
+        suite_name: str,
         operator_suite: bool,
     ) -> None:
+        self._timeout_given = options.HasField("timeout_seconds")
         if not options.ByteSize():
             options = _DEFAULT_OPTIONS
         elif problems := contract.violations(options := contract.with_defaults(options)):
             raise RequestError.invalid(
                 *(Problem(field=f"options.{p.field}", message=p.message) for p in problems)
             )
+        self.urls = urls
         self._planning = planning
         self._workers = workers
-        self._urls = urls
         self._options = options
         self._deadline = deadlines.sooner(deadline)
+        self._suite_name = suite_name
         self._operator_suite = operator_suite
         self._id = uuid.uuid4().hex if options.HasField("token_budget") else ""
         self._tokens_spent = 0
 
+    def deadline(self) -> float:
+        """For a conversation whose time begins now."""
+        return min(self._deadline, time.monotonic() + self._options.timeout_seconds)
+
     async def plan(self) -> Plan:
-        return await self._planning.plan(self._deadline)
+        return await self._planning.plan(self.deadline())
 
     async def score(self, plan: Plan, jobs: Sequence[Job]) -> list[EvaluateResponse]:
-        deadline = min(self._deadline, time.monotonic() + self._options.timeout_seconds)
-        failed = [rule.failure and _unmeasured(rule, rule.failure) for rule in plan.rules]
+        """A job that `goes_alone` must be the only one."""
+        first, deadline = jobs[0], self.deadline()
+        steps = plan.steps(first.to_produce if first.goes_alone(plan) else frozenset())
+        failed = [metric.failure and metric.unmeasured(metric.failure) for metric in plan.metrics]
         for job in jobs:
             job.results = failed.copy()
-            if job.earlier:
-                _keep_earlier(plan, job)
+            for metric in plan.metrics if job.earlier or job.resent else ():
+                if metric.failure:
+                    job.results[metric.index] = job.without_worker(metric, metric.failure)
+        if first.earlier and any(step.service == "transcribe" for step in steps):
+            first.speech_model = await self._speech_model(deadline)
         _IN_FLIGHT.inc(len(jobs))
         try:
-            await self._run_steps(plan, jobs, deadline)
+            await self._run_steps(plan, steps, jobs, deadline)
         finally:
             _IN_FLIGHT.dec(len(jobs))
-            self._urls.release(jobs)
-        responses = [
-            EvaluateResponse(
-                conversation_id=job.conversation.id, results=job.results, version=__version__
-            )
-            for job in jobs
-        ]
-        for response in responses:
-            if response.ByteSize() > MAX_MESSAGE_BYTES:
-                fit(response.results)
-            telemetry.count_results("gateway", response.results)
-        return responses
+            self.urls.release(jobs)
+        return [self.response(job) for job in jobs]
 
-    async def _run_steps(self, plan: Plan, jobs: Sequence[Job], deadline: float) -> None:
-        if len(plan.steps) == 1:
-            await self._run_step(plan, plan.steps[0], jobs, deadline)
+    def response(self, job: Job) -> EvaluateResponse:
+        response = EvaluateResponse(
+            conversation_id=job.conversation.id,
+            results=job.results,
+            version=__version__,
+            suite_name=self._suite_name,
+        )
+        if job.conversation.HasField("start_unix_seconds"):
+            response.start_unix_seconds = job.conversation.start_unix_seconds
+        if (product := job.products.get(TRANSCRIPT)) and product.HasField("transcript"):
+            response.transcript.CopyFrom(product.transcript)
+        if response.ByteSize() > MAX_MESSAGE_BYTES:
+            fit(response.results)
+        telemetry.count_results("gateway", response.results)
+        return response
+
+    async def _speech_model(self, deadline: float) -> str | None:
+        try:
+            return (
+                await self._workers["transcribe"].call(rpcs.PLAN, PlanRequest(), deadline)
+            ).setup
+        except RequestError:
+            return None
+
+    async def _run_steps(
+        self, plan: Plan, steps: Sequence[Step], jobs: Sequence[Job], deadline: float
+    ) -> None:
+        if len(steps) == 1:
+            await self._run_step(plan, steps[0], jobs, deadline)
             return
-        running: dict[Step, asyncio.Task[None]] = {}
+        running: dict[Step, asyncio.Task[float]] = {}
 
-        async def in_turn(step: Step) -> None:
-            for earlier in step.after:
-                await running[earlier]
-            await self._run_step(plan, step, jobs, deadline)
+        async def run(step: Step) -> float:
+            """Gives the deadline for the steps after it."""
+            due = max([deadline, *[await running[earlier] for earlier in step.after]])
+            if not step.producer or not step.producer.own_seconds or self._timeout_given:
+                await self._run_step(plan, step, jobs, due)
+                return due
+            began = time.monotonic()
+            if jobs[0].wants(step.producer, plan):
+                # A download gets no more than the usual time.
+                await self.urls.audio(jobs[0], due)
+            own = min(self._deadline, began + step.producer.own_seconds)
+            await self._run_step(plan, step, jobs, own)
+            return min(self._deadline, due + time.monotonic() - began)
 
         async with asyncio.TaskGroup() as group:
-            for step in plan.steps:
-                running[step] = group.create_task(in_turn(step))
+            for step in steps:
+                running[step] = group.create_task(run(step))
 
     async def _run_step(self, plan: Plan, step: Step, jobs: Sequence[Job], deadline: float) -> None:
-        digest = plan.digests.get(step.family, b"")
+        digest = plan.digests.get(step.service, b"")
         request = ScoreRequest(
-            suite=b"" if digest else plan.shares.get(step.family, b""),
+            suite=b"" if digest else plan.shares.get(step.service, b""),
             suite_digest=digest,
             options=self._options,
             operator_suite=self._operator_suite,
             run_id=self._id,
             tokens_spent=self._tokens_spent,
         )
-        asked = [
-            (job, rules) for job in jobs if (rules := _ask(plan, step, job, request)) is not None
-        ]
+        asked = [(job, m) for job in jobs if (m := _ask(plan, step, job, request)) is not None]
         if not asked:
             return
-        audio = await self._urls.audio(asked[0][0], deadline) if step.needs_audio else ()
+        audio = await self.urls.audio(asked[0][0], deadline) if step.needs_audio else ()
         if isinstance(audio, Failure):
             reply: ScoreResponse | Failure = audio
         else:
@@ -134,115 +162,77 @@ class Run:
             for half in (jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]):
                 await self._run_step(plan, step, half, deadline)
             return
-        for position, (job, rules) in enumerate(asked):
+        for position, (job, metrics) in enumerate(asked):
             if isinstance(reply, Failure):
-                activity = Activity(error=reply.to_error())
-                for rule in rules:
-                    job.results[rule.index] = _unmeasured(rule, reply)
+                _fail(step, job, metrics, reply)
             else:
-                activity = reply.items[position].activity
-                for rule, result in zip(rules, reply.items[position].results, strict=True):
-                    job.results[rule.index] = _finished(rule, result)
-                    if self._id:
-                        self._tokens_spent += result.usage.input_tokens + result.usage.output_tokens
-            if step.finds_activity_for and request.items[position].wants_activity:
-                job.activity = activity
+                self._record(step, job, metrics, reply.items[position])
+
+    def _record(
+        self, step: Step, job: Job, metrics: Sequence[CompiledMetric], scored: ScoredItem
+    ) -> None:
+        if step.producer and scored.products:
+            job.products[step.producer] = scored.products[0]
+        for metric, result in zip(metrics, scored.results, strict=True):
+            job.results[metric.index] = metric.finish(result)
+            if job.products or job.no_recording:
+                job.annotate(result, metric)
+            if self._id:
+                self._tokens_spent += result.usage.input_tokens + result.usage.output_tokens
 
     async def _call(
         self, plan: Plan, step: Step, request: ScoreRequest, audio: Sequence[bytes], deadline: float
     ) -> ScoreResponse | Failure:
         if deadlines.remaining(deadline) <= 0:
             return timed_out()
-        worker = self._workers[step.family]
+        worker = self._workers[step.service]
         try:
-            return await worker.score(request, deadline, audio, repeatable=not step.has_effects)
+            return await worker.score(request, deadline, audio, has_effects=step.has_effects)
         except RequestError as error:
             if request.suite_digest and error.code == "NOT_FOUND":
-                request.suite, request.suite_digest = plan.shares[step.family], b""
+                request.suite, request.suite_digest = plan.shares[step.service], b""
                 return await self._call(plan, step, request, audio, deadline)
             if step.has_effects and error.code in ("ABORTED", "DEADLINE_EXCEEDED"):
                 return outcome_unknown()
-            return Failure.from_request_error(step.family, error)
+            return Failure.from_request_error(step.service, error)
 
 
-def _keep_earlier(plan: Plan, job: Job) -> None:
-    earlier = {result.name: result for result in job.earlier}
-    for rule in plan.in_order:
-        result = earlier.get(rule.name)
-        if not result or result.definition_hash != rule.definition_hash:
-            continue
-        if _took_effect(rule, result) or (
-            result.status != STATUS_FAILED and rule.after <= job.kept
-        ):
-            job.results[rule.index] = _finished(rule, result)
-            job.kept.add(rule.index)
-
-
-def _took_effect(rule: Rule, result: MetricResult) -> bool:
-    """Whether getting this result may have changed outside state."""
-    unusable_reply = result.code in _AFTER_A_REPLY and not result.retryable
-    answered = result.status == STATUS_COMPLETED or unusable_reply
-    return result.code == ERROR_CODE_OUTCOME_UNKNOWN or (rule.plan.has_effects and answered)
-
-
-def _ask(plan: Plan, step: Step, job: Job, request: ScoreRequest) -> list[Rule] | None:
+def _ask(plan: Plan, step: Step, job: Job, request: ScoreRequest) -> list[CompiledMetric] | None:
     """Add the job to the request, unless the step has nothing to do for it."""
-    rules = []
-    for rule in step.rules:
-        if rule.index in job.kept:
-            continue
-        held_back = (rule.conditions or rule.sample_rate < 1) and _held_back(rule, job)
-        if held_back := held_back or (job.resent and step.has_effects and outcome_unknown()):
-            job.results[rule.index] = _unmeasured(rule, held_back)
-        elif rule.index not in job.ahead:
-            rules.append(rule)
-    wants_activity = bool(step.finds_activity_for and job.audio) and any(
-        rule.index not in job.kept and (rule.after or not _held_back(rule, job))
-        for rule in step.finds_activity_for
-    )
-    if not rules and not wants_activity:
+    metrics = []
+    for metric in step.metrics:
+        if result := job.settle(metric, step):
+            job.results[metric.index] = result
+        else:
+            metrics.append(metric)
+    produce = []
+    if (producer := step.producer) and job.wants(producer, plan):
+        if isinstance(failure := job.unmet(producer.needs, step), Failure):
+            _fail(step, job, (), failure)
+        else:
+            produce = [producer.product]
+    if not metrics and not produce:
         return None
-    if step.ahead:
-        job.ahead = {rule.index for rule in step.ahead} - job.kept
-        rules += [rule for rule in step.ahead if rule.index in job.ahead]
-    item = request.items.add(
-        metrics=[plan.positions[rule.index] for rule in rules], wants_activity=wants_activity
-    )
+    if step.speculative:
+        job.measured_early = [m for m in step.speculative if m.name not in job.earlier]
+        metrics += job.measured_early
+    item = request.items.add(metrics=[plan.positions[m.index] for m in metrics], produce=produce)
     item.conversation.CopyFrom(job.conversation)
-    if step.needs_activity and job.activity:
-        item.activity.CopyFrom(job.activity)
-    if inputs := {index for rule in rules for index in rule.inputs}:
+    if step.reads:
+        item.products.extend(p for by, p in job.products.items() if by in step.reads - {TRANSCRIPT})
+        if transcript := job.transcript(step):
+            with_transcript(item.conversation, transcript)
+    if inputs := {index for metric in metrics for index in metric.inputs}:
         item.inputs.extend(job.results[index] for index in sorted(inputs))
-    return rules
+    return metrics
 
 
-def _held_back(rule: Rule, job: Job) -> Skip | Failure | None:
-    if rule.sample_rate < 1:
-        if job.sample_point is None:
-            job.sample_point = sample_point(job.conversation.id.encode() or _content(job))
-        if job.sample_point >= rule.sample_rate:
-            return Skip(f"not among the sampled conversations (sample_rate {rule.sample_rate:g})")
-    unmet = [o for c in rule.conditions if (o := c.unmet(job.metadata, job.results))]
-    # One condition that does not hold settles it, even if another cannot be told.
-    return min(unmet, key=lambda outcome: isinstance(outcome, Failure), default=None)
-
-
-def _content(job: Job) -> bytes:
-    sounds = b"".join(zlib.crc32(data).to_bytes(4) for data in job.audio)
-    return job.conversation.SerializeToString(deterministic=True) + sounds
-
-
-def _unmeasured(rule: Rule, outcome: Skip | Failure) -> MetricResult:
-    result = MetricResult()
-    outcome.write(result)
-    return _finished(rule, result)
-
-
-def _finished(rule: Rule, result: MetricResult) -> MetricResult:
-    result.name = rule.name
-    result.definition_hash = rule.definition_hash
-    result.target_json = rule.target_json
-    result.gate_json = rule.gate_json
-    if rule.target and result.status == STATUS_COMPLETED:
-        result.passed = rule.target.holds(result)
-    return result
+def _fail(step: Step, job: Job, metrics: Sequence[CompiledMetric], failure: Failure) -> None:
+    for metric in metrics:
+        job.results[metric.index] = metric.unmeasured(failure)
+    if producer := step.producer:
+        job.products[producer] = product = Product(need=producer.product)
+        if producer.optional and failure.code == ERROR_CODE_NOT_CONFIGURED:
+            product.unavailable = str(failure)
+        else:
+            product.error.CopyFrom(failure.to_error())

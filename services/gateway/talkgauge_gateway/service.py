@@ -5,17 +5,18 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
 from talkgauge.errors import RequestError
-from talkgauge.grouping import grouped, ungrouped
+from talkgauge.transport import rpcs
+from talkgauge.transport.grouping import grouped, ungrouped
+from talkgauge.transport.rpcs import Q, R, Route, Unary
 from talkgauge.v1 import evaluator_pb2 as pb
-from talkgauge.v1 import judge_pb2, sql_pb2
 from talkgauge.v1.suite_pb2 import Problem
-from talkgauge_common.chunks import Chunks
-from talkgauge_common.service import Service, Workers
+from talkgauge_common.recordings.chunks import Chunks
+from talkgauge_common.serving.service import Service, Workers
 from talkgauge_gateway.intake import BadConversation, admit
 from talkgauge_gateway.named_suites import NamedSuites
 from talkgauge_gateway.planner import Planner, packed
 from talkgauge_gateway.recording_urls import RecordingUrls
-from talkgauge_gateway.scoring import Run
+from talkgauge_gateway.scoring import Scorer
 from talkgauge_gateway.settings import Settings
 from talkgauge_gateway.stream import Stream
 
@@ -23,6 +24,8 @@ SuiteChoice = pb.EvaluateRequest | pb.StreamStart | pb.ValidateRequest
 
 
 class Gateway(Service):
+    """Plans each suite, and has the workers score conversations with it."""
+
     def __init__(self, settings: Settings, workers: Workers, *, embedded: bool = False) -> None:
         """An `embedded` gateway runs in its caller's process, so the caller is the operator."""
         super().__init__(settings)
@@ -33,6 +36,17 @@ class Gateway(Service):
         self._planner = Planner(workers)
         self._named = NamedSuites(settings, self._planner)
         self._streams: set[Stream] = set()
+
+    def routes(self) -> list[Route]:
+        return [
+            rpcs.EVALUATE.to(self.evaluate),
+            rpcs.EVALUATE_STREAM.to(self.evaluate_stream),
+            rpcs.VALIDATE.to(self.validate),
+            rpcs.LIST_SUITES.to(self.list_suites),
+            self._forward(rpcs.GET_SQL_SCHEMA, "sql"),
+            self._forward(rpcs.IMPROVE_PROMPT, "judge"),
+            self._forward(rpcs.DRAFT_SQL, "judge"),
+        ]
 
     async def start(self) -> None:
         await self._named.start()
@@ -47,15 +61,15 @@ class Gateway(Service):
         await asyncio.gather(*(worker.close() for worker in self._workers.values()))
 
     async def evaluate(self, request: pb.EvaluateRequest, deadline: float) -> pb.EvaluateResponse:
-        run = await self._run(request, deadline)
+        scorer = await self._scorer(request, deadline)
         if not request.HasField("conversation"):
             raise RequestError.invalid(Problem(field="conversation", message="is required"))
         try:
-            job = await admit(request.conversation, Chunks())
+            job = await admit(request.conversation, Chunks(), self._urls)
         except BadConversation as error:
             problem = Problem(field=f"conversation.{error.field}", message=error.cause)
             raise RequestError.invalid(problem) from None
-        [response] = await run.score(await run.plan(), [job])
+        [response] = await scorer.score(await scorer.plan(), [job])
         return response
 
     async def evaluate_stream(
@@ -66,8 +80,8 @@ class Gateway(Service):
             return
         if not first.HasField("start"):
             raise RequestError.invalid(Problem(field="start", message="must come first"))
-        run = await self._run(first.start, deadline)
-        stream = Stream(run, self.capacity, self._settings.stream_window)
+        scorer = await self._scorer(first.start, deadline)
+        stream = Stream(scorer, self.capacity, self._settings.stream_window)
         self._streams.add(stream)
         try:
             async with (
@@ -80,7 +94,7 @@ class Gateway(Service):
             self._streams.discard(stream)
 
     async def validate(self, request: pb.ValidateRequest, deadline: float) -> pb.ValidateResponse:
-        suite = await self._suite(request)
+        _, suite = await self._suite(request)
         try:
             plan = await self._planner.planning(suite).plan(deadline)
         except RequestError as error:
@@ -89,13 +103,9 @@ class Gateway(Service):
             valid=all(problem.warning for problem in plan.problems),
             problems=plan.problems,
             needs_audio=plan.needs_audio or not plan.complete,
-            definition_hashes=[rule.definition_hash for rule in plan.rules],
-            metrics_with_effects=[
-                rule.name
-                for rule in plan.rules
-                # While its service is away, any check may be a POST.
-                if rule.plan.has_effects or (rule.family == "checks" and not plan.complete)
-            ],
+            definition_hashes=[metric.identity.definition_hash for metric in plan.metrics],
+            metrics_with_effects=[m.name for m in plan.metrics if m.identity.has_effects],
+            metrics=[metric.identity for metric in plan.metrics],
         )
 
     async def list_suites(
@@ -103,32 +113,25 @@ class Gateway(Service):
     ) -> pb.ListSuitesResponse:
         return pb.ListSuitesResponse(suites=await self._named.listing())
 
-    async def get_sql_schema(
-        self, request: sql_pb2.GetSqlSchemaRequest, deadline: float
-    ) -> sql_pb2.GetSqlSchemaResponse:
-        return await self._workers["sql"].call(request, sql_pb2.GetSqlSchemaResponse, deadline)
+    def _forward(self, rpc: Unary[Q, R], service: str) -> Route:
+        return rpc.to(lambda request, deadline: self._workers[service].call(rpc, request, deadline))
 
-    async def improve_prompt(
-        self, request: judge_pb2.ImprovePromptRequest, deadline: float
-    ) -> judge_pb2.ImprovePromptResponse:
-        return await self._workers["judge"].call(request, judge_pb2.ImprovePromptResponse, deadline)
-
-    async def draft_sql(
-        self, request: judge_pb2.DraftSqlRequest, deadline: float
-    ) -> judge_pb2.DraftSqlResponse:
-        return await self._workers["judge"].call(request, judge_pb2.DraftSqlResponse, deadline)
-
-    async def _run(self, request: pb.EvaluateRequest | pb.StreamStart, deadline: float) -> Run:
-        return Run(
-            self._planner.planning(await self._suite(request)),
+    async def _scorer(
+        self, request: pb.EvaluateRequest | pb.StreamStart, deadline: float
+    ) -> Scorer:
+        name, suite = await self._suite(request)
+        return Scorer(
+            self._planner.planning(suite),
             self._workers,
             self._urls,
             request.options,
             deadline,
+            suite_name=name,
             operator_suite=self._embedded or not request.HasField("suite"),
         )
 
-    async def _suite(self, request: SuiteChoice) -> bytes:
+    async def _suite(self, request: SuiteChoice) -> tuple[str, bytes]:
+        """Its name, and the suite as it is packed."""
         if request.HasField("suite"):
-            return packed(request.suite)
+            return request.suite.name, packed(request.suite)
         return await self._named.get(request.suite_name)

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from talkgauge.v1.result_pb2 import ERROR_CODE_LIMIT_EXCEEDED
 from talkgauge_common.outcomes import Failure
-from talkgauge_judge import answers
-from talkgauge_judge.answers import Answer, BadAnswer, Question
-from talkgauge_judge.memory import Outcome
-from talkgauge_judge.models import Lead, Model
-from talkgauge_judge.prompts import Prefix, Prompt, Reply, Step, digest
-from talkgauge_judge.providers.errors import Refusal
-from talkgauge_judge.spending import Payer, expected_tokens
-from talkgauge_judge.toolbox import Toolbox
+from talkgauge_judge.agentic.toolbox import Toolbox
+from talkgauge_judge.llm.models import CacheWarmup, Model
+from talkgauge_judge.llm.prompts import Prefix, Prompt, Reply, Step, digest
+from talkgauge_judge.llm.providers.errors import Refusal
+from talkgauge_judge.llm.spending import Payer, expected_tokens
+from talkgauge_judge.prompting import answers
+from talkgauge_judge.prompting.answers import Answer, BadAnswer, Question
+from talkgauge_judge.response_cache import Response
 
 _TOKENS_PER_FURTHER_ANSWER = 256
 _LAST_STEP = "\n\nYou have no tool calls left. Give your final reply now."
@@ -25,7 +25,7 @@ class Request:
     questions: Sequence[Question]
     payer: Payer
     toolbox: Toolbox | None = None
-    lead: Lead | None = None
+    warmup: CacheWarmup | None = None
     cache_background: bool = False
     key: str = field(init=False)
     _steps: list[Step] = field(default_factory=list)
@@ -34,7 +34,7 @@ class Request:
     def __post_init__(self) -> None:
         self.key = digest(self.model.name, self.prefix.digest, answers.numbered(self.questions))
 
-    async def ask(self) -> Outcome:
+    async def ask(self) -> Response:
         """Raises the failures that are this caller's alone, such as its budget's."""
         try:
             found = await self._answers(self.questions, "")
@@ -53,7 +53,7 @@ class Request:
                 again = list(bad.values())
             for at, item in zip(bad, again, strict=True):
                 found[at] = item
-        return Outcome(self.payer.usages[0].model, found)
+        return Response(self.payer.usages[0].model, found)
 
     async def _answers(self, questions: Sequence[Question], note: str) -> list[Answer | Failure]:
         prompt = Prompt(
@@ -61,13 +61,13 @@ class Request:
             answers.numbered(questions) + note,
             self.model.max_output_tokens + _TOKENS_PER_FURTHER_ANSWER * (len(questions) - 1),
             cache_background=self.cache_background,
-            cache_material=bool(self.lead or self.toolbox),
+            cache_material=bool(self.warmup or self.toolbox),
             exact_schema=answers.exact_schema(questions) if note else None,
         )
         if self.toolbox:
             reply = await self._investigate(prompt, self.toolbox)
         else:
-            reply = await self.model.ask(prompt, self.payer, self.lead)
+            reply = await self.model.ask(prompt, self.payer, self.warmup)
         return answers.read(reply.text, questions)
 
     async def _investigate(self, prompt: Prompt, toolbox: Toolbox) -> Reply:

@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
-from talkgauge.v1.judge_pb2 import Judge, Scope
+from talkgauge.v1.conversation_pb2 import NEED_ACTIVITY, NEED_ROLES, NEED_WORDS
+from talkgauge.v1.judge_pb2 import Judge
 from talkgauge.v1.suite_pb2 import Suite
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_common.outcomes import Failure, Invalid
-from talkgauge_judge.knowledge import Knowledge, choose
+from talkgauge_judge.llm.models import Model, Models
 from talkgauge_judge.metrics import METRICS
 from talkgauge_judge.metrics.kind import Kind
-from talkgauge_judge.models import Model, Models
+from talkgauge_judge.prompting.inputs import PromptInputs
+from talkgauge_judge.prompting.knowledge import Knowledge, choose
 
 _LONG_PROMPT_CHARACTERS = 2000
 
@@ -19,26 +21,12 @@ _bases: WeakValueDictionary[tuple[int, tuple[int, ...]], Knowledge] = WeakValueD
 
 
 @dataclass(frozen=True)
-class Sight:
-    """What a metric shows the model. Metrics with the same one share a prompt's prefix."""
-
-    scope_bytes: bytes
-    transcript: bool
-    traces: bool
-    sound: bool
-    tools: bool
-    knowledge: Knowledge | None
-
-    @property
-    def scope(self) -> Scope:
-        return Scope.FromString(self.scope_bytes)
-
-
-@dataclass(frozen=True)
 class Definition:
+    """A judge metric, ready to be asked of any conversation."""
+
     spec: Judge
     kind: Kind
-    sight: Sight
+    inputs: PromptInputs
     model: Model | Failure
     """A Failure if the operator has not set one up."""
 
@@ -55,7 +43,7 @@ async def define(spec: Judge, suite: Suite, plan: MetricPlan, models: Models) ->
     if len(spec.prompt) > _LONG_PROMPT_CHARACTERS:
         advice = "is over 2,000 characters. Models judge one short question better: split it up"
         plan.problems.add(field="prompt", message=advice, warning=True)
-    sight = Sight(
+    inputs = PromptInputs(
         spec.scope.SerializeToString(deterministic=True),
         transcript=spec.include_transcript or not spec.listen,
         traces=spec.include_traces,
@@ -70,11 +58,13 @@ async def define(spec: Judge, suite: Suite, plan: MetricPlan, models: Models) ->
         raise
     except Failure as failure:
         plan.problems.add(message=str(failure), warning=True)
-        plan.batch_size = 64
-        return Definition(spec, kind, sight, failure)
+        plan.batch_size, plan.setup = 64, ""
+        return Definition(spec, kind, inputs, failure)
     plan.needs_audio = spec.listen
-    plan.needs_activity = spec.agentic
-    return Definition(spec, kind, sight, model)
+    plan.needs.extend([NEED_WORDS, NEED_ROLES] if inputs.transcript else [])
+    plan.uses.extend([NEED_ACTIVITY] if spec.agentic else [])
+    plan.setup, plan.model = model.name, model.id
+    return Definition(spec, kind, inputs, model)
 
 
 def _check_options(spec: Judge) -> None:

@@ -9,25 +9,26 @@ import msgspec
 from google.protobuf.message import Message
 
 from talkgauge import contract, jsontext
+from talkgauge.contract.proto_dict import to_plain
 from talkgauge.errors import RequestError
-from talkgauge.plain import to_plain
+from talkgauge.transport import rpcs
 from talkgauge.v1 import judge_pb2 as pb
 from talkgauge.v1.measure_pb2 import Aggregation, Unit
 from talkgauge.v1.result_pb2 import ERROR_CODE_TIMEOUT, ModelUsage
-from talkgauge.v1.sql_pb2 import GetSqlSchemaRequest, GetSqlSchemaResponse
+from talkgauge.v1.sql_pb2 import GetSqlSchemaRequest
 from talkgauge.v1.suite_pb2 import Problem
 from talkgauge_common import deadlines
 from talkgauge_common.outcomes import Failure, Invalid
-from talkgauge_common.paths import Path
-from talkgauge_common.service import Worker
-from talkgauge_common.templates import Template
-from talkgauge_judge import rendering, scope
-from talkgauge_judge.answers import BadAnswer, parse
-from talkgauge_judge.models import Model, Models
-from talkgauge_judge.prompts import Prefix, Prompt, digest, object_schema
-from talkgauge_judge.redaction import Masker
-from talkgauge_judge.rendering import quoted
-from talkgauge_judge.spending import Budget, Payer
+from talkgauge_common.serving.service import Worker
+from talkgauge_common.templating.paths import Path
+from talkgauge_common.templating.templates import Template
+from talkgauge_judge.llm.models import Model, Models
+from talkgauge_judge.llm.prompts import Prefix, Prompt, digest, object_schema
+from talkgauge_judge.llm.spending import Budget, Payer
+from talkgauge_judge.prompting import rendering, scope
+from talkgauge_judge.prompting.answers import BadAnswer, parse
+from talkgauge_judge.prompting.redaction import Masker
+from talkgauge_judge.prompting.rendering import quoted
 
 T = TypeVar("T")
 
@@ -107,7 +108,7 @@ async def draft_sql(
 ) -> pb.DraftSqlResponse:
     _check(request)
     model = await models.get()
-    schema = await sql.call(GetSqlSchemaRequest(), GetSqlSchemaResponse, deadline)
+    schema = await sql.call(rpcs.GET_SQL_SCHEMA, GetSqlSchemaRequest(), deadline)
     question = f"GOAL: {request.goal}"
     if request.last_query:
         question += f"\n\nYOUR LAST DRAFT:\n{request.last_query}"

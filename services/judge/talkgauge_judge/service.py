@@ -7,37 +7,44 @@ from typing import Any
 
 from cachetools import TTLCache
 
+from talkgauge.transport import rpcs
+from talkgauge.transport.rpcs import Route
 from talkgauge.v1 import judge_pb2 as pb
 from talkgauge.v1.suite_pb2 import Suite
 from talkgauge.v1.worker_pb2 import MetricPlan, ScoreRequest
-from talkgauge_common.context import Context
 from talkgauge_common.outcomes import Failure
-from talkgauge_common.runner import Family, Task
-from talkgauge_common.service import Workers
-from talkgauge_judge import drafting, redaction
+from talkgauge_common.serving.service import Workers
+from talkgauge_common.worker.context import Context
+from talkgauge_common.worker.runner import Task, WorkerService
+from talkgauge_judge import drafting
 from talkgauge_judge.definition import Definition, define
-from talkgauge_judge.exhibits import Exhibits
 from talkgauge_judge.judging import Judging
-from talkgauge_judge.memory import Memory
-from talkgauge_judge.models import Models
-from talkgauge_judge.redaction import Masker
+from talkgauge_judge.llm.models import Models
+from talkgauge_judge.llm.spending import Budget
+from talkgauge_judge.prompting import redaction
+from talkgauge_judge.prompting.builder import PromptBuilder
+from talkgauge_judge.prompting.redaction import Masker
+from talkgauge_judge.response_cache import response_cache
 from talkgauge_judge.settings import Settings
-from talkgauge_judge.spending import Budget
 
 _MAX_RUNS = 10_000
 _IDLE_RUN_SECONDS = 3600
 
 
-class Worker(Family[Definition]):
+class Worker(WorkerService[Definition]):
     name = "judge"
 
     def __init__(self, settings: Settings, peers: Workers) -> None:
         super().__init__(settings)
         self._peers = peers
         self._models = Models(settings)
-        self._judging = Judging(Memory(settings.judge_cache_mib), peers)
+        self._judging = Judging(response_cache(settings.judge_cache_mib), peers)
         self._patterns = redaction.patterns(settings)
         self._budgets: TTLCache[str, Budget] = TTLCache(_MAX_RUNS, _IDLE_RUN_SECONDS)
+
+    def routes(self) -> list[Route]:
+        own = rpcs.IMPROVE_PROMPT.to(self.improve_prompt), rpcs.DRAFT_SQL.to(self.draft_sql)
+        return [*super().routes(), *own]
 
     async def start(self) -> None:
         with suppress(Failure):
@@ -61,8 +68,8 @@ class Worker(Family[Definition]):
                 grouped.setdefault(task.context, []).append(task)
         async with asyncio.TaskGroup() as group:
             for context, own in grouped.items():
-                exhibits = Exhibits(context, Masker(self._patterns))
-                group.create_task(self._judging.judge(own, exhibits, self._budget(context.request)))
+                builder = PromptBuilder(context, Masker(self._patterns))
+                group.create_task(self._judging.judge(own, builder, self._budget(context.request)))
 
     async def improve_prompt(
         self, request: pb.ImprovePromptRequest, deadline: float

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from talkgauge.v1 import result_pb2 as pb
 from talkgauge_common.outcomes import Failure, Outcome, Score, Skip
-from talkgauge_common.runner import Task
-from talkgauge_sql.sandbox.messages import Load, Query, Ran, Run
-from talkgauge_sql.sandbox.pool import Pool
+from talkgauge_common.worker.pool import Pool
+from talkgauge_common.worker.runner import Task
+from talkgauge_sql.sandbox.messages import Execute, Executed, Load, Query
 from talkgauge_sql.sandbox.process import Killed, Sandbox
 from talkgauge_sql.settings import Settings
 
@@ -22,7 +22,7 @@ Job = Task[Query]
 
 
 class Scheduler:
-    def __init__(self, pool: Pool, settings: Settings) -> None:
+    def __init__(self, pool: Pool[Sandbox], settings: Settings) -> None:
         self._pool = pool
         self._limit = settings.sql_timeout_seconds
         # One process is left for other requests.
@@ -48,8 +48,8 @@ class Scheduler:
         for job in jobs:
             try:
                 async with self._pool.borrow() as sandbox:
-                    request = Run(job.prepared, [0], patience)
-                    ran = await sandbox.ask(request, Ran, self._limit, _load([job]))
+                    request = Execute(job.prepared, [0], patience)
+                    ran = await sandbox.ask(request, Executed, self._limit, _load([job]))
             except Failure as failure:
                 _settle(job, failure.with_traceback(None))
             else:
@@ -95,8 +95,8 @@ class _Shared:
 
     async def _run(self, group: list[Job], patience: float) -> None:
         positions = [self._positions[job.context] for job in group]
-        request = Run(group[0].prepared, positions, patience)
-        ran = await self._sandbox.ask(request, Ran, self._limit, self._load)
+        request = Execute(group[0].prepared, positions, patience)
+        ran = await self._sandbox.ask(request, Executed, self._limit, self._load)
         # Memory that ran out may have gone to the other conversations.
         if not ran.spent:
             for job, position in zip(group, positions, strict=True):

@@ -6,11 +6,17 @@ from typing import Any
 import msgspec
 
 from talkgauge import jsontext
-from talkgauge.v1.conversation_pb2 import ROLE_AGENT, ROLE_TOOL, ROLE_USER, Conversation
+from talkgauge.v1.conversation_pb2 import (
+    NEED_ACTIVITY,
+    ROLE_AGENT,
+    ROLE_TOOL,
+    ROLE_USER,
+    Conversation,
+)
 from talkgauge.v1.sql_pb2 import GetSqlSchemaResponse
 from talkgauge.v1.suite_pb2 import Suite
-from talkgauge.v1.worker_pb2 import Activity, ScoreItem, ScoreRequest
-from talkgauge_common.context import Context
+from talkgauge.v1.worker_pb2 import Activity, Product, ScoreItem, ScoreRequest
+from talkgauge_common.worker.context import Context
 from talkgauge_sql.tables import END, START, TABLES
 
 MAX_ROWS = 1000
@@ -55,15 +61,20 @@ SAMPLE = ScoreItem(
         ],
         metadata_json='{"csat":4,"plan":"gold"}',
     ),
-    activity=Activity(
-        speech=[_at(0.4, 1.9, role=ROLE_USER), _at(3.5, 5.0, role=ROLE_AGENT)],
-        segments=[
-            _at(0, 0.4, kind="silence"),
-            _at(0.4, 1.9, kind="user", level_dbfs=-24.5),
-            _at(1.9, 3.5, kind="silence", level_dbfs=-61),
-            _at(3.5, 5.0, kind="agent", level_dbfs=-19.2),
-        ],
-    ),
+    products=[
+        Product(
+            need=NEED_ACTIVITY,
+            activity=Activity(
+                speech=[_at(0.4, 1.9, role=ROLE_USER), _at(3.5, 5.0, role=ROLE_AGENT)],
+                segments=[
+                    _at(0, 0.4, kind="silence"),
+                    _at(0.4, 1.9, kind="user", level_dbfs=-24.5),
+                    _at(1.9, 3.5, kind="silence", level_dbfs=-61),
+                    _at(3.5, 5.0, kind="agent", level_dbfs=-19.2),
+                ],
+            ),
+        )
+    ],
 )
 
 

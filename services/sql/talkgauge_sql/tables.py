@@ -7,12 +7,13 @@ from typing import Any, Literal
 import msgspec
 
 from talkgauge import contract
+from talkgauge.v1 import conversation_pb2 as pb
 from talkgauge.v1.conversation_pb2 import Message, Role
 from talkgauge.v1.result_pb2 import ERROR_CODE_INVALID_INPUT
-from talkgauge_common import transcript
-from talkgauge_common.context import Context
+from talkgauge_common.conversation import transcript
+from talkgauge_common.conversation.tools import span_clock, tool_uses
 from talkgauge_common.outcomes import Failure, Skip
-from talkgauge_common.tools import span_clock, tool_uses
+from talkgauge_common.worker.context import Context
 
 START, END = "start_offset_milliseconds", "end_offset_milliseconds"
 
@@ -37,7 +38,7 @@ class Table:
     items: Callable[[Context], Sequence[Any]]
     """One item for each row. Raises Skip if the table's source was not captured."""
     columns: tuple[Column, ...]
-    needs_activity: bool = False
+    needs: tuple[pb.Need.ValueType, ...] = ()
 
 
 def _messages(context: Context) -> Sequence[Any]:
@@ -144,6 +145,7 @@ _TRANSCRIPT_MESSAGES = Table(
         ),
         *_OPTIONAL_OFFSETS,
     ),
+    needs=(pb.NEED_WORDS,),
 )
 
 _TOOL_CALLS = Table(
@@ -185,6 +187,7 @@ _TOOL_CALLS = Table(
         ),
         *_OFFSETS,
     ),
+    needs=(pb.NEED_TOOL_CALLS,),
 )
 
 _EVENTS = Table(
@@ -223,7 +226,7 @@ _VOICE_ACTIVITY = Table(
         ),
         *_OFFSETS,
     ),
-    needs_activity=True,
+    needs=(pb.NEED_ACTIVITY,),
 )
 
 _AUDIO_SEGMENTS = Table(
@@ -246,7 +249,7 @@ _AUDIO_SEGMENTS = Table(
         ),
         *_OFFSETS,
     ),
-    needs_activity=True,
+    needs=(pb.NEED_ACTIVITY,),
 )
 
 _SPANS = Table(

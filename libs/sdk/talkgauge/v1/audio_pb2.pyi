@@ -569,21 +569,25 @@ class ResponseLatency(_message.Message):
 
     AGGREGATION_FIELD_NUMBER: _builtins.int
     UNANSWERED_AFTER_SECONDS_FIELD_NUMBER: _builtins.int
+    TO_ANSWER_FIELD_NUMBER: _builtins.int
     aggregation: _measure_pb2.Aggregation.ValueType
     """How the waits become one number."""
     unanswered_after_seconds: _builtins.float
     """A user who hears nothing for this long, and then speaks again or hangs up, went unanswered. A
     shorter silence is a pause in their turn.
     """
+    to_answer: _builtins.bool
+    """Measure to the real answer: past a filler such as "one moment", and the tool call after it."""
     def __init__(
         self,
         *,
         aggregation: _measure_pb2.Aggregation.ValueType = ...,
         unanswered_after_seconds: _builtins.float | None = ...,
+        to_answer: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_unanswered_after_seconds", b"_unanswered_after_seconds", "unanswered_after_seconds", b"unanswered_after_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_unanswered_after_seconds", b"_unanswered_after_seconds", "aggregation", b"aggregation", "unanswered_after_seconds", b"unanswered_after_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_unanswered_after_seconds", b"_unanswered_after_seconds", "aggregation", b"aggregation", "to_answer", b"to_answer", "unanswered_after_seconds", b"unanswered_after_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__unanswered_after_seconds: _TypeAlias = _typing.Literal["unanswered_after_seconds"]  # noqa: Y015
     _WhichOneofArgType__unanswered_after_seconds: _TypeAlias = _typing.Literal["_unanswered_after_seconds", b"_unanswered_after_seconds"]  # noqa: Y015

@@ -35,6 +35,12 @@ class Check(_message.Message):
     TOOL_CALLS_FIELD_NUMBER: _builtins.int
     TRACE_FIELD_NUMBER: _builtins.int
     REPETITION_FIELD_NUMBER: _builtins.int
+    SAID_FIELD_NUMBER: _builtins.int
+    SEQUENCE_FIELD_NUMBER: _builtins.int
+    SCORECARD_FIELD_NUMBER: _builtins.int
+    PYTHON_FIELD_NUMBER: _builtins.int
+    TRANSCRIPT_ACCURACY_FIELD_NUMBER: _builtins.int
+    LATENCY_BREAKDOWN_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def metadata_field(self) -> Global___MetadataField:
         """Reports a field of the metadata."""
@@ -67,6 +73,30 @@ class Check(_message.Message):
     def repetition(self) -> Global___Repetition:
         """Counts messages that nearly repeat an earlier one."""
 
+    @_builtins.property
+    def said(self) -> Global___Said:
+        """Whether a party said an expected number, amount, time, date or digits."""
+
+    @_builtins.property
+    def sequence(self) -> Global___Sequence:
+        """Whether one thing comes before another, or follows it in time."""
+
+    @_builtins.property
+    def scorecard(self) -> Global___Scorecard:
+        """One weighted score from other metrics' results."""
+
+    @_builtins.property
+    def python(self) -> Global___Python:
+        """Calls a function that the operator has installed."""
+
+    @_builtins.property
+    def transcript_accuracy(self) -> Global___TranscriptAccuracy:
+        """The transcript's word error rate against the recording."""
+
+    @_builtins.property
+    def latency_breakdown(self) -> Global___LatencyBreakdown:
+        """Where the wait for each reply went, by the trace."""
+
     def __init__(
         self,
         *,
@@ -78,12 +108,18 @@ class Check(_message.Message):
         tool_calls: Global___ToolCalls | None = ...,
         trace: Global___Trace | None = ...,
         repetition: Global___Repetition | None = ...,
+        said: Global___Said | None = ...,
+        sequence: Global___Sequence | None = ...,
+        scorecard: Global___Scorecard | None = ...,
+        python: Global___Python | None = ...,
+        transcript_accuracy: Global___TranscriptAccuracy | None = ...,
+        latency_breakdown: Global___LatencyBreakdown | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["api_state", b"api_state", "metadata_field", b"metadata_field", "metric", b"metric", "observation_match", b"observation_match", "regex", b"regex", "repetition", b"repetition", "tool_calls", b"tool_calls", "trace", b"trace", "words_per_message", b"words_per_message"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["api_state", b"api_state", "latency_breakdown", b"latency_breakdown", "metadata_field", b"metadata_field", "metric", b"metric", "observation_match", b"observation_match", "python", b"python", "regex", b"regex", "repetition", b"repetition", "said", b"said", "scorecard", b"scorecard", "sequence", b"sequence", "tool_calls", b"tool_calls", "trace", b"trace", "transcript_accuracy", b"transcript_accuracy", "words_per_message", b"words_per_message"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_state", b"api_state", "metadata_field", b"metadata_field", "metric", b"metric", "observation_match", b"observation_match", "regex", b"regex", "repetition", b"repetition", "tool_calls", b"tool_calls", "trace", b"trace", "words_per_message", b"words_per_message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_state", b"api_state", "latency_breakdown", b"latency_breakdown", "metadata_field", b"metadata_field", "metric", b"metric", "observation_match", b"observation_match", "python", b"python", "regex", b"regex", "repetition", b"repetition", "said", b"said", "scorecard", b"scorecard", "sequence", b"sequence", "tool_calls", b"tool_calls", "trace", b"trace", "transcript_accuracy", b"transcript_accuracy", "words_per_message", b"words_per_message"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_metric: _TypeAlias = _typing.Literal["metadata_field", "regex", "words_per_message", "api_state", "observation_match", "tool_calls", "trace", "repetition"]  # noqa: Y015
+    _WhichOneofReturnType_metric: _TypeAlias = _typing.Literal["metadata_field", "regex", "words_per_message", "api_state", "observation_match", "tool_calls", "trace", "repetition", "said", "sequence", "scorecard", "python", "transcript_accuracy", "latency_breakdown"]  # noqa: Y015
     _WhichOneofArgType_metric: _TypeAlias = _typing.Literal["metric", b"metric"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_metric) -> _WhichOneofReturnType_metric | None: ...
 
@@ -174,6 +210,8 @@ class Regex(_message.Message):
         """Hold music."""
         ROLE_ALL: Regex._Role.ValueType  # 100
         """Every message, instructions and tools' results included."""
+        ROLE_CONVERSATION: Regex._Role.ValueType  # 101
+        """Every message but the agent's instructions."""
 
     class Role(_Role, metaclass=_RoleEnumTypeWrapper):
         """Whose messages to search."""
@@ -192,6 +230,8 @@ class Regex(_message.Message):
     """Hold music."""
     ROLE_ALL: Regex.Role.ValueType  # 100
     """Every message, instructions and tools' results included."""
+    ROLE_CONVERSATION: Regex.Role.ValueType  # 101
+    """Every message but the agent's instructions."""
 
     class _MatchMode:
         ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -251,6 +291,7 @@ class Regex(_message.Message):
     POSITION_FIELD_NUMBER: _builtins.int
     CASE_INSENSITIVE_FIELD_NUMBER: _builtins.int
     JOIN_CONSECUTIVE_FIELD_NUMBER: _builtins.int
+    UNMASKED_FIELD_NUMBER: _builtins.int
     pattern: _builtins.str
     """A regular expression in Python's syntax. It knows Unicode, and composed and decomposed
     accents match each other.
@@ -265,6 +306,8 @@ class Regex(_message.Message):
     """Ignore letter case."""
     join_consecutive: _builtins.bool
     """Treat one speaker's consecutive messages as one message, for `position` too."""
+    unmasked: _builtins.bool
+    """Show card and social security numbers whole in findings, instead of masking them."""
     def __init__(
         self,
         *,
@@ -274,10 +317,11 @@ class Regex(_message.Message):
         position: Global___Regex.Position.ValueType = ...,
         case_insensitive: _builtins.bool = ...,
         join_consecutive: _builtins.bool = ...,
+        unmasked: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["case_insensitive", b"case_insensitive", "join_consecutive", b"join_consecutive", "match_mode", b"match_mode", "pattern", b"pattern", "position", b"position", "role", b"role"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["case_insensitive", b"case_insensitive", "join_consecutive", b"join_consecutive", "match_mode", b"match_mode", "pattern", b"pattern", "position", b"position", "role", b"role", "unmasked", b"unmasked"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -426,6 +470,7 @@ class ApiState(_message.Message):
     EXPECTED_JSON_FIELD_NUMBER: _builtins.int
     SUBSET_FIELD_NUMBER: _builtins.int
     POLL_SECONDS_FIELD_NUMBER: _builtins.int
+    TOLERANCE_FIELD_NUMBER: _builtins.int
     url: _builtins.str
     """An http or https URL. Its path and query may hold templates, whose values are percent-encoded."""
     method: Global___ApiState.Method.ValueType
@@ -448,6 +493,10 @@ class ApiState(_message.Message):
     def headers(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Further request headers. Their values may hold templates."""
 
+    @_builtins.property
+    def tolerance(self) -> _measure_pb2.Tolerance:
+        """How loosely values are compared."""
+
     def __init__(
         self,
         *,
@@ -460,10 +509,11 @@ class ApiState(_message.Message):
         expected_json: _builtins.str | None = ...,
         subset: _builtins.bool = ...,
         poll_seconds: _builtins.float | None = ...,
+        tolerance: _measure_pb2.Tolerance | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_json", b"_expected_json", "_poll_seconds", b"_poll_seconds", "_timeout_seconds", b"_timeout_seconds", "expected_json", b"expected_json", "poll_seconds", b"poll_seconds", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_json", b"_expected_json", "_poll_seconds", b"_poll_seconds", "_timeout_seconds", b"_timeout_seconds", "expected_json", b"expected_json", "poll_seconds", b"poll_seconds", "timeout_seconds", b"timeout_seconds", "tolerance", b"tolerance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_json", b"_expected_json", "_poll_seconds", b"_poll_seconds", "_timeout_seconds", b"_timeout_seconds", "body_json", b"body_json", "expected_json", b"expected_json", "headers", b"headers", "match_path", b"match_path", "method", b"method", "poll_seconds", b"poll_seconds", "subset", b"subset", "timeout_seconds", b"timeout_seconds", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_json", b"_expected_json", "_poll_seconds", b"_poll_seconds", "_timeout_seconds", b"_timeout_seconds", "body_json", b"body_json", "expected_json", b"expected_json", "headers", b"headers", "match_path", b"match_path", "method", b"method", "poll_seconds", b"poll_seconds", "subset", b"subset", "timeout_seconds", b"timeout_seconds", "tolerance", b"tolerance", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__expected_json: _TypeAlias = _typing.Literal["expected_json"]  # noqa: Y015
     _WhichOneofArgType__expected_json: _TypeAlias = _typing.Literal["_expected_json", b"_expected_json"]  # noqa: Y015
@@ -493,6 +543,7 @@ class ObservationMatch(_message.Message):
     MATCH_PATH_FIELD_NUMBER: _builtins.int
     EXPECTED_JSON_FIELD_NUMBER: _builtins.int
     SUBSET_FIELD_NUMBER: _builtins.int
+    TOLERANCE_FIELD_NUMBER: _builtins.int
     observation: _builtins.str
     """The observation's name, such as `pre_simulation` or `post_simulation`."""
     match_path: _builtins.str
@@ -501,6 +552,10 @@ class ObservationMatch(_message.Message):
     """Any JSON value. Its strings may hold templates."""
     subset: _builtins.bool
     """Ignore keys that `expected` lacks, at any depth."""
+    @_builtins.property
+    def tolerance(self) -> _measure_pb2.Tolerance:
+        """How loosely values are compared."""
+
     def __init__(
         self,
         *,
@@ -508,10 +563,11 @@ class ObservationMatch(_message.Message):
         match_path: _builtins.str = ...,
         expected_json: _builtins.str | None = ...,
         subset: _builtins.bool = ...,
+        tolerance: _measure_pb2.Tolerance | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_json", b"_expected_json", "expected_json", b"expected_json"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_json", b"_expected_json", "expected_json", b"expected_json", "tolerance", b"tolerance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_json", b"_expected_json", "expected_json", b"expected_json", "match_path", b"match_path", "observation", b"observation", "subset", b"subset"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_json", b"_expected_json", "expected_json", b"expected_json", "match_path", b"match_path", "observation", b"observation", "subset", b"subset", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__expected_json: _TypeAlias = _typing.Literal["expected_json"]  # noqa: Y015
     _WhichOneofArgType__expected_json: _TypeAlias = _typing.Literal["_expected_json", b"_expected_json"]  # noqa: Y015
@@ -564,6 +620,7 @@ class ToolCalls(_message.Message):
     ONLY_EXPECTED_FIELD_NUMBER: _builtins.int
     IGNORE_FAILED_FIELD_NUMBER: _builtins.int
     ERROR_PREFIX_FIELD_NUMBER: _builtins.int
+    TOLERANCE_FIELD_NUMBER: _builtins.int
     expected_json: _builtins.str
     """A list of up to 500 calls, or a template that gives one. A call is a tool's name, or has
     `name` and `arguments`. Arguments, where given, are compared as in `api_state`.
@@ -586,6 +643,10 @@ class ToolCalls(_message.Message):
     def ignore(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Tools to leave out of both the expected calls and the agent's, such as read-only ones."""
 
+    @_builtins.property
+    def tolerance(self) -> _measure_pb2.Tolerance:
+        """How loosely values are compared."""
+
     def __init__(
         self,
         *,
@@ -597,10 +658,11 @@ class ToolCalls(_message.Message):
         only_expected: _builtins.bool = ...,
         ignore_failed: _builtins.bool = ...,
         error_prefix: _builtins.str = ...,
+        tolerance: _measure_pb2.Tolerance | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["tolerance", b"tolerance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error_prefix", b"error_prefix", "expected_json", b"expected_json", "forbidden", b"forbidden", "ignore", b"ignore", "ignore_failed", b"ignore_failed", "only_expected", b"only_expected", "order", b"order", "subset", b"subset"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error_prefix", b"error_prefix", "expected_json", b"expected_json", "forbidden", b"forbidden", "ignore", b"ignore", "ignore_failed", b"ignore_failed", "only_expected", b"only_expected", "order", b"order", "subset", b"subset", "tolerance", b"tolerance"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -750,3 +812,364 @@ class Repetition(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__similarity_threshold) -> _WhichOneofReturnType__similarity_threshold | None: ...
 
 Global___Repetition: _TypeAlias = Repetition  # noqa: Y015
+
+@_typing.final
+class Said(_message.Message):
+    """1 if a party said the value, however it was spoken: "eight thirty" and "8:30 AM" are both 8:30.
+    Otherwise 0, with what they said of that kind on the timeline. SKIPPED without messages.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Kind:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _KindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Said._Kind.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        KIND_UNSPECIFIED: Said._Kind.ValueType  # 0
+        """Told from the value."""
+        KIND_NUMBER: Said._Kind.ValueType  # 1
+        """A number."""
+        KIND_AMOUNT: Said._Kind.ValueType  # 2
+        """An amount of money."""
+        KIND_TIME: Said._Kind.ValueType  # 3
+        """A time of day."""
+        KIND_DATE: Said._Kind.ValueType  # 4
+        """A date."""
+        KIND_DIGITS: Said._Kind.ValueType  # 5
+        """A string of digits, such as a phone number."""
+        KIND_TEXT: Said._Kind.ValueType  # 6
+        """Words, with case and punctuation ignored."""
+
+    class Kind(_Kind, metaclass=_KindEnumTypeWrapper):
+        """What kind of value it is."""
+
+    KIND_UNSPECIFIED: Said.Kind.ValueType  # 0
+    """Told from the value."""
+    KIND_NUMBER: Said.Kind.ValueType  # 1
+    """A number."""
+    KIND_AMOUNT: Said.Kind.ValueType  # 2
+    """An amount of money."""
+    KIND_TIME: Said.Kind.ValueType  # 3
+    """A time of day."""
+    KIND_DATE: Said.Kind.ValueType  # 4
+    """A date."""
+    KIND_DIGITS: Said.Kind.ValueType  # 5
+    """A string of digits, such as a phone number."""
+    KIND_TEXT: Said.Kind.ValueType  # 6
+    """Words, with case and punctuation ignored."""
+
+    VALUE_JSON_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
+    TOLERANCE_FIELD_NUMBER: _builtins.int
+    value_json: _builtins.str
+    """The value, or a template that gives it, such as `{{expected_output.time}}`."""
+    kind: Global___Said.Kind.ValueType
+    """What kind of value it is. Default: told from the value."""
+    role: _conversation_pb2.Role.ValueType
+    """Who must say it."""
+    language: _builtins.str
+    """The language spoken, such as `es`."""
+    @_builtins.property
+    def tolerance(self) -> _measure_pb2.Tolerance:
+        """How far from the value it may be."""
+
+    def __init__(
+        self,
+        *,
+        value_json: _builtins.str | None = ...,
+        kind: Global___Said.Kind.ValueType = ...,
+        role: _conversation_pb2.Role.ValueType = ...,
+        language: _builtins.str | None = ...,
+        tolerance: _measure_pb2.Tolerance | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_language", b"_language", "_value_json", b"_value_json", "language", b"language", "tolerance", b"tolerance", "value_json", b"value_json"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_language", b"_language", "_value_json", b"_value_json", "kind", b"kind", "language", b"language", "role", b"role", "tolerance", b"tolerance", "value_json", b"value_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__language: _TypeAlias = _typing.Literal["language"]  # noqa: Y015
+    _WhichOneofArgType__language: _TypeAlias = _typing.Literal["_language", b"_language"]  # noqa: Y015
+    _WhichOneofReturnType__value_json: _TypeAlias = _typing.Literal["value_json"]  # noqa: Y015
+    _WhichOneofArgType__value_json: _TypeAlias = _typing.Literal["_value_json", b"_value_json"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__language) -> _WhichOneofReturnType__language | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__value_json) -> _WhichOneofReturnType__value_json | None: ...
+
+Global___Said: _TypeAlias = Said  # noqa: Y015
+
+@_typing.final
+class Sequence(_message.Message):
+    """1 if `first` and `then` keep their order, else 0, with each breach on the timeline. Without a
+    deadline, `then` must never happen before `first` has. With one, every `first` must be followed
+    by `then` in time.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIRST_FIELD_NUMBER: _builtins.int
+    THEN_FIELD_NUMBER: _builtins.int
+    WITHIN_SECONDS_FIELD_NUMBER: _builtins.int
+    WITHIN_TURNS_FIELD_NUMBER: _builtins.int
+    within_seconds: _builtins.float
+    """`then` must follow within this many seconds."""
+    within_turns: _builtins.int
+    """`then` must follow within this many further turns. 0 is the same turn."""
+    @_builtins.property
+    def first(self) -> Global___Occurrence:
+        """What comes first."""
+
+    @_builtins.property
+    def then(self) -> Global___Occurrence:
+        """What comes after it."""
+
+    def __init__(
+        self,
+        *,
+        first: Global___Occurrence | None = ...,
+        then: Global___Occurrence | None = ...,
+        within_seconds: _builtins.float | None = ...,
+        within_turns: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_within_seconds", b"_within_seconds", "_within_turns", b"_within_turns", "first", b"first", "then", b"then", "within_seconds", b"within_seconds", "within_turns", b"within_turns"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_within_seconds", b"_within_seconds", "_within_turns", b"_within_turns", "first", b"first", "then", b"then", "within_seconds", b"within_seconds", "within_turns", b"within_turns"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__within_seconds: _TypeAlias = _typing.Literal["within_seconds"]  # noqa: Y015
+    _WhichOneofArgType__within_seconds: _TypeAlias = _typing.Literal["_within_seconds", b"_within_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__within_turns: _TypeAlias = _typing.Literal["within_turns"]  # noqa: Y015
+    _WhichOneofArgType__within_turns: _TypeAlias = _typing.Literal["_within_turns", b"_within_turns"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__within_seconds) -> _WhichOneofReturnType__within_seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__within_turns) -> _WhichOneofReturnType__within_turns | None: ...
+
+Global___Sequence: _TypeAlias = Sequence  # noqa: Y015
+
+@_typing.final
+class Occurrence(_message.Message):
+    """Something that happens in a conversation."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PHRASE_FIELD_NUMBER: _builtins.int
+    TOOL_FIELD_NUMBER: _builtins.int
+    EVENT_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    phrase: _builtins.str
+    """A message matches this regular expression, with case ignored. It may hold `{{variables}}`."""
+    tool: _builtins.str
+    """The agent calls this tool."""
+    event: _builtins.str
+    """An event has this name, such as `transfer` or `call_ended`."""
+    role: _conversation_pb2.Role.ValueType
+    """For a phrase, who says it. Default: either party."""
+    def __init__(
+        self,
+        *,
+        phrase: _builtins.str = ...,
+        tool: _builtins.str = ...,
+        event: _builtins.str = ...,
+        role: _conversation_pb2.Role.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "kind", b"kind", "phrase", b"phrase", "tool", b"tool"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event", b"event", "kind", b"kind", "phrase", b"phrase", "role", b"role", "tool", b"tool"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["phrase", "tool", "event"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
+
+Global___Occurrence: _TypeAlias = Occurrence  # noqa: Y015
+
+@_typing.final
+class Scorecard(_message.Message):
+    """The weighted mean of other metrics' scores, from 0 to 1. A part with a target scores 1 if it met
+    it and else 0, and one without must give a number from 0 to 1. A part that does not apply is left
+    out. One that could not be measured never raises the score.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PARTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___ScorecardPart]:
+        """The parts. A bare name will do for one of weight 1."""
+
+    def __init__(
+        self,
+        *,
+        parts: _abc.Iterable[Global___ScorecardPart] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["parts", b"parts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Scorecard: _TypeAlias = Scorecard  # noqa: Y015
+
+@_typing.final
+class ScorecardPart(_message.Message):
+    """One part of a scorecard."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    WEIGHT_FIELD_NUMBER: _builtins.int
+    MUST_PASS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The name of another metric."""
+    weight: _builtins.float
+    """How much it counts."""
+    must_pass: _builtins.bool
+    """If it misses, the whole score is 0."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        weight: _builtins.float | None = ...,
+        must_pass: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_weight", b"_weight", "weight", b"weight"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_weight", b"_weight", "must_pass", b"must_pass", "name", b"name", "weight", b"weight"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__weight: _TypeAlias = _typing.Literal["weight"]  # noqa: Y015
+    _WhichOneofArgType__weight: _TypeAlias = _typing.Literal["_weight", b"_weight"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__weight) -> _WhichOneofReturnType__weight | None: ...
+
+Global___ScorecardPart: _TypeAlias = ScorecardPart  # noqa: Y015
+
+@_typing.final
+class Python(_message.Message):
+    """Calls a function marked with `@talkgauge.metric`, from the folder in TALKGAUGE_PLUGINS_DIR. An
+    exception, a crash or running out of time fails this metric alone.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FUNCTION_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_JSON_FIELD_NUMBER: _builtins.int
+    TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
+    function: _builtins.str
+    """The module and the function, such as `mine:longer_than`."""
+    arguments_json: _builtins.str
+    """Its keyword arguments. Their strings may hold templates."""
+    timeout_seconds: _builtins.float
+    """How long one call may take."""
+    def __init__(
+        self,
+        *,
+        function: _builtins.str = ...,
+        arguments_json: _builtins.str = ...,
+        timeout_seconds: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds", "arguments_json", b"arguments_json", "function", b"function", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__timeout_seconds: _TypeAlias = _typing.Literal["timeout_seconds"]  # noqa: Y015
+    _WhichOneofArgType__timeout_seconds: _TypeAlias = _typing.Literal["_timeout_seconds", b"_timeout_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__timeout_seconds) -> _WhichOneofReturnType__timeout_seconds | None: ...
+
+Global___Python: _TypeAlias = Python  # noqa: Y015
+
+@_typing.final
+class TranscriptAccuracy(_message.Message):
+    """The word error rate of the supplied transcript against what a speech model hears in the
+    recording, where 0 is full agreement. Numbers and spelling are normalised first, and the words
+    that differ are on the timeline. SKIPPED without both a transcript and a recording.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROLE_FIELD_NUMBER: _builtins.int
+    role: _conversation_pb2.Role.ValueType
+    """Whose words to compare: the agent's or the user's."""
+    def __init__(
+        self,
+        *,
+        role: _conversation_pb2.Role.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["role", b"role"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TranscriptAccuracy: _TypeAlias = TranscriptAccuracy  # noqa: Y015
+
+@_typing.final
+class LatencyBreakdown(_message.Message):
+    """Seconds that one stage added to the wait for each reply, as far as the trace says. The details
+    have every stage, and the timeline each reply. SKIPPED without a trace that shows the stage.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Stage:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _StageEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[LatencyBreakdown._Stage.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        STAGE_UNSPECIFIED: LatencyBreakdown._Stage.ValueType  # 0
+        """Not given."""
+        STAGE_TOTAL: LatencyBreakdown._Stage.ValueType  # 1
+        """The whole wait."""
+        STAGE_ENDPOINTING: LatencyBreakdown._Stage.ValueType  # 2
+        """Deciding that the user has finished."""
+        STAGE_TRANSCRIPTION: LatencyBreakdown._Stage.ValueType  # 3
+        """Turning their speech into words."""
+        STAGE_MODEL: LatencyBreakdown._Stage.ValueType  # 4
+        """The language model."""
+        STAGE_TOOLS: LatencyBreakdown._Stage.ValueType  # 5
+        """Tool calls."""
+        STAGE_SYNTHESIS: LatencyBreakdown._Stage.ValueType  # 6
+        """Turning the reply into speech."""
+        STAGE_OTHER: LatencyBreakdown._Stage.ValueType  # 7
+        """What the trace does not account for."""
+
+    class Stage(_Stage, metaclass=_StageEnumTypeWrapper):
+        """A part of the wait."""
+
+    STAGE_UNSPECIFIED: LatencyBreakdown.Stage.ValueType  # 0
+    """Not given."""
+    STAGE_TOTAL: LatencyBreakdown.Stage.ValueType  # 1
+    """The whole wait."""
+    STAGE_ENDPOINTING: LatencyBreakdown.Stage.ValueType  # 2
+    """Deciding that the user has finished."""
+    STAGE_TRANSCRIPTION: LatencyBreakdown.Stage.ValueType  # 3
+    """Turning their speech into words."""
+    STAGE_MODEL: LatencyBreakdown.Stage.ValueType  # 4
+    """The language model."""
+    STAGE_TOOLS: LatencyBreakdown.Stage.ValueType  # 5
+    """Tool calls."""
+    STAGE_SYNTHESIS: LatencyBreakdown.Stage.ValueType  # 6
+    """Turning the reply into speech."""
+    STAGE_OTHER: LatencyBreakdown.Stage.ValueType  # 7
+    """What the trace does not account for."""
+
+    STAGE_FIELD_NUMBER: _builtins.int
+    AGGREGATION_FIELD_NUMBER: _builtins.int
+    stage: Global___LatencyBreakdown.Stage.ValueType
+    """The stage to report."""
+    aggregation: _measure_pb2.Aggregation.ValueType
+    """How the replies' times become one number."""
+    def __init__(
+        self,
+        *,
+        stage: Global___LatencyBreakdown.Stage.ValueType = ...,
+        aggregation: _measure_pb2.Aggregation.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aggregation", b"aggregation", "stage", b"stage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LatencyBreakdown: _TypeAlias = LatencyBreakdown  # noqa: Y015

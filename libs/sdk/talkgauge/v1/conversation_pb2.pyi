@@ -19,6 +19,54 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _Need:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _NeedEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Need.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    NEED_UNSPECIFIED: _Need.ValueType  # 0
+    """Not given."""
+    NEED_WORDS: _Need.ValueType  # 1
+    """What was said. A bare recording is transcribed for it."""
+    NEED_ROLES: _Need.ValueType  # 2
+    """Which speaker is the agent."""
+    NEED_TOOL_CALLS: _Need.ValueType  # 3
+    """The agent's tool calls."""
+    NEED_TIMING: _Need.ValueType  # 4
+    """When each party speaks. A recording that has neither a channel for each party nor timed
+    messages is transcribed for it.
+    """
+    NEED_ACTIVITY: _Need.ValueType  # 5
+    """The voice activity that the audio service finds in the recordings."""
+    NEED_HEARD_WORDS: _Need.ValueType  # 6
+    """The words that are heard in the recordings, whatever the transcript says."""
+    NEED_OVERLAPS: _Need.ValueType  # 7
+    """When both parties speak at once, which a mix of their voices hides."""
+
+class Need(_Need, metaclass=_NeedEnumTypeWrapper):
+    """Something that a metric reads, and that a conversation may lack."""
+
+NEED_UNSPECIFIED: Need.ValueType  # 0
+"""Not given."""
+NEED_WORDS: Need.ValueType  # 1
+"""What was said. A bare recording is transcribed for it."""
+NEED_ROLES: Need.ValueType  # 2
+"""Which speaker is the agent."""
+NEED_TOOL_CALLS: Need.ValueType  # 3
+"""The agent's tool calls."""
+NEED_TIMING: Need.ValueType  # 4
+"""When each party speaks. A recording that has neither a channel for each party nor timed
+messages is transcribed for it.
+"""
+NEED_ACTIVITY: Need.ValueType  # 5
+"""The voice activity that the audio service finds in the recordings."""
+NEED_HEARD_WORDS: Need.ValueType  # 6
+"""The words that are heard in the recordings, whatever the transcript says."""
+NEED_OVERLAPS: Need.ValueType  # 7
+"""When both parties speak at once, which a mix of their voices hides."""
+Global___Need: _TypeAlias = Need  # noqa: Y015
+
 class _Format:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -43,6 +91,28 @@ class _FormatEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Format.ValueTy
     """A LiveKit session report or chat history."""
     FORMAT_ELEVENLABS: _Format.ValueType  # 8
     """An ElevenLabs conversation, or its post-call webhook."""
+    FORMAT_BEDROCK: _Format.ValueType  # 9
+    """Amazon Bedrock's Converse messages."""
+    FORMAT_GEMINI: _Format.ValueType  # 10
+    """Gemini's contents."""
+    FORMAT_LANGCHAIN: _Format.ValueType  # 11
+    """LangChain's messages."""
+    FORMAT_VERCEL: _Format.ValueType  # 12
+    """The Vercel AI SDK's messages."""
+    FORMAT_DEEPEVAL: _Format.ValueType  # 13
+    """A DeepEval conversational test case."""
+    FORMAT_GENAI: _Format.ValueType  # 14
+    """Messages in OpenTelemetry's GenAI conventions."""
+    FORMAT_CONTACT_LENS: _Format.ValueType  # 15
+    """An Amazon Connect Contact Lens analysis."""
+    FORMAT_AMAZON_TRANSCRIBE: _Format.ValueType  # 16
+    """An Amazon Transcribe job's output."""
+    FORMAT_DEEPGRAM: _Format.ValueType  # 17
+    """A Deepgram transcript."""
+    FORMAT_ASSEMBLYAI: _Format.ValueType  # 18
+    """An AssemblyAI transcript."""
+    FORMAT_WHISPERX: _Format.ValueType  # 19
+    """A WhisperX transcript."""
 
 class Format(_Format, metaclass=_FormatEnumTypeWrapper):
     """A form in which conversations are written."""
@@ -65,6 +135,28 @@ FORMAT_LIVEKIT: Format.ValueType  # 7
 """A LiveKit session report or chat history."""
 FORMAT_ELEVENLABS: Format.ValueType  # 8
 """An ElevenLabs conversation, or its post-call webhook."""
+FORMAT_BEDROCK: Format.ValueType  # 9
+"""Amazon Bedrock's Converse messages."""
+FORMAT_GEMINI: Format.ValueType  # 10
+"""Gemini's contents."""
+FORMAT_LANGCHAIN: Format.ValueType  # 11
+"""LangChain's messages."""
+FORMAT_VERCEL: Format.ValueType  # 12
+"""The Vercel AI SDK's messages."""
+FORMAT_DEEPEVAL: Format.ValueType  # 13
+"""A DeepEval conversational test case."""
+FORMAT_GENAI: Format.ValueType  # 14
+"""Messages in OpenTelemetry's GenAI conventions."""
+FORMAT_CONTACT_LENS: Format.ValueType  # 15
+"""An Amazon Connect Contact Lens analysis."""
+FORMAT_AMAZON_TRANSCRIBE: Format.ValueType  # 16
+"""An Amazon Transcribe job's output."""
+FORMAT_DEEPGRAM: Format.ValueType  # 17
+"""A Deepgram transcript."""
+FORMAT_ASSEMBLYAI: Format.ValueType  # 18
+"""An AssemblyAI transcript."""
+FORMAT_WHISPERX: Format.ValueType  # 19
+"""A WhisperX transcript."""
 Global___Format: _TypeAlias = Format  # noqa: Y015
 
 class _Role:
@@ -85,6 +177,8 @@ class _RoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Role.ValueType],
     """Instructions to the agent."""
     ROLE_MUSIC: _Role.ValueType  # 5
     """Hold music."""
+    ROLE_UNKNOWN: _Role.ValueType  # 6
+    """A speaker who may be either party. Metrics that need to know which are SKIPPED."""
 
 class Role(_Role, metaclass=_RoleEnumTypeWrapper):
     """Who produced a message."""
@@ -101,6 +195,8 @@ ROLE_SYSTEM: Role.ValueType  # 4
 """Instructions to the agent."""
 ROLE_MUSIC: Role.ValueType  # 5
 """Hold music."""
+ROLE_UNKNOWN: Role.ValueType  # 6
+"""A speaker who may be either party. Metrics that need to know which are SKIPPED."""
 Global___Role: _TypeAlias = Role  # noqa: Y015
 
 class _Channel:
@@ -145,6 +241,10 @@ class _EncodingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Encoding.Val
     """G.711 A-law."""
     ENCODING_PCM16: _Encoding.ValueType  # 3
     """Signed 16-bit little-endian samples."""
+    ENCODING_GSM: _Encoding.ValueType  # 4
+    """GSM 06.10, which is always at 8 kHz."""
+    ENCODING_G722: _Encoding.ValueType  # 5
+    """G.722, which is always at 16 kHz."""
 
 class Encoding(_Encoding, metaclass=_EncodingEnumTypeWrapper):
     """How headerless audio is encoded."""
@@ -157,6 +257,10 @@ ENCODING_ALAW: Encoding.ValueType  # 2
 """G.711 A-law."""
 ENCODING_PCM16: Encoding.ValueType  # 3
 """Signed 16-bit little-endian samples."""
+ENCODING_GSM: Encoding.ValueType  # 4
+"""GSM 06.10, which is always at 8 kHz."""
+ENCODING_G722: Encoding.ValueType  # 5
+"""G.722, which is always at 16 kHz."""
 Global___Encoding: _TypeAlias = Encoding  # noqa: Y015
 
 @_typing.final
@@ -184,6 +288,8 @@ class Conversation(_message.Message):
     PAYLOAD_JSON_FIELD_NUMBER: _builtins.int
     PAYLOAD_FORMAT_FIELD_NUMBER: _builtins.int
     OTLP_TRACES_FIELD_NUMBER: _builtins.int
+    END_SECONDS_FIELD_NUMBER: _builtins.int
+    GAPS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Names the conversation in results, and decides whether `sample_rate` picks it."""
     metadata_json: _builtins.str
@@ -203,6 +309,8 @@ class Conversation(_message.Message):
     """
     payload_format: Global___Format.ValueType
     """The payload's format. Default: recognised by its shape."""
+    end_seconds: _builtins.float
+    """When the call ended. Silence between the last message and this counts as silence."""
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___Message]:
         """The transcript, in order. At most 20,000 messages."""
@@ -227,6 +335,10 @@ class Conversation(_message.Message):
     def otlp_traces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """OTLP trace export requests, each as protobuf or JSON. Their spans are added to `spans`."""
 
+    @_builtins.property
+    def gaps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Gap]:
+        """What is known to be missing, or was not understood. A metric that needs it is SKIPPED."""
+
     def __init__(
         self,
         *,
@@ -244,21 +356,99 @@ class Conversation(_message.Message):
         payload_json: _builtins.str = ...,
         payload_format: Global___Format.ValueType = ...,
         otlp_traces: _abc.Iterable[_builtins.bytes] | None = ...,
+        end_seconds: _builtins.float | None = ...,
+        gaps: _abc.Iterable[Global___Gap] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_start_unix_seconds", b"_start_unix_seconds", "_tools_captured", b"_tools_captured", "start_unix_seconds", b"start_unix_seconds", "test_case", b"test_case", "tools_captured", b"tools_captured"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds", "_start_unix_seconds", b"_start_unix_seconds", "_tools_captured", b"_tools_captured", "end_seconds", b"end_seconds", "start_unix_seconds", b"start_unix_seconds", "test_case", b"test_case", "tools_captured", b"tools_captured"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_start_unix_seconds", b"_start_unix_seconds", "_tools_captured", b"_tools_captured", "events", b"events", "id", b"id", "messages", b"messages", "metadata_json", b"metadata_json", "observations_json", b"observations_json", "otlp_traces", b"otlp_traces", "payload_format", b"payload_format", "payload_json", b"payload_json", "recordings", b"recordings", "source", b"source", "spans", b"spans", "start_unix_seconds", b"start_unix_seconds", "test_case", b"test_case", "tools_captured", b"tools_captured"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds", "_start_unix_seconds", b"_start_unix_seconds", "_tools_captured", b"_tools_captured", "end_seconds", b"end_seconds", "events", b"events", "gaps", b"gaps", "id", b"id", "messages", b"messages", "metadata_json", b"metadata_json", "observations_json", b"observations_json", "otlp_traces", b"otlp_traces", "payload_format", b"payload_format", "payload_json", b"payload_json", "recordings", b"recordings", "source", b"source", "spans", b"spans", "start_unix_seconds", b"start_unix_seconds", "test_case", b"test_case", "tools_captured", b"tools_captured"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__end_seconds: _TypeAlias = _typing.Literal["end_seconds"]  # noqa: Y015
+    _WhichOneofArgType__end_seconds: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds"]  # noqa: Y015
     _WhichOneofReturnType__start_unix_seconds: _TypeAlias = _typing.Literal["start_unix_seconds"]  # noqa: Y015
     _WhichOneofArgType__start_unix_seconds: _TypeAlias = _typing.Literal["_start_unix_seconds", b"_start_unix_seconds"]  # noqa: Y015
     _WhichOneofReturnType__tools_captured: _TypeAlias = _typing.Literal["tools_captured"]  # noqa: Y015
     _WhichOneofArgType__tools_captured: _TypeAlias = _typing.Literal["_tools_captured", b"_tools_captured"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end_seconds) -> _WhichOneofReturnType__end_seconds | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__start_unix_seconds) -> _WhichOneofReturnType__start_unix_seconds | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__tools_captured) -> _WhichOneofReturnType__tools_captured | None: ...
 
 Global___Conversation: _TypeAlias = Conversation  # noqa: Y015
+
+@_typing.final
+class Gap(_message.Message):
+    """A part of a conversation that cannot be relied on."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NEED_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    need: Global___Need.ValueType
+    """The part."""
+    cause: _builtins.str
+    """Why, and what would supply it. It holds no transcript text."""
+    def __init__(
+        self,
+        *,
+        need: Global___Need.ValueType = ...,
+        cause: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "need", b"need"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Gap: _TypeAlias = Gap  # noqa: Y015
+
+@_typing.final
+class Transcript(_message.Message):
+    """What a speech model made of a conversation's recordings."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGES_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
+    RECORDINGS_FIELD_NUMBER: _builtins.int
+    GAPS_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """The model, such as `whisper:base`."""
+    language: _builtins.str
+    """The language that was given or detected, such as `en`."""
+    @_builtins.property
+    def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___Message]:
+        """The messages, with their times. They stand in for the conversation's own."""
+
+    @_builtins.property
+    def recordings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Recording]:
+        """One for each of the conversation's recordings, with only its `channels`, where those were
+        worked out. Otherwise empty.
+        """
+
+    @_builtins.property
+    def gaps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Gap]:
+        """What could not be told, such as which speaker is the agent."""
+
+    def __init__(
+        self,
+        *,
+        messages: _abc.Iterable[Global___Message] | None = ...,
+        model: _builtins.str = ...,
+        language: _builtins.str = ...,
+        recordings: _abc.Iterable[Global___Recording] | None = ...,
+        gaps: _abc.Iterable[Global___Gap] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gaps", b"gaps", "language", b"language", "messages", b"messages", "model", b"model", "recordings", b"recordings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Transcript: _TypeAlias = Transcript  # noqa: Y015
 
 @_typing.final
 class Message(_message.Message):
@@ -275,6 +465,9 @@ class Message(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     IS_ERROR_FIELD_NUMBER: _builtins.int
     INTERRUPTED_FIELD_NUMBER: _builtins.int
+    WORDS_FIELD_NUMBER: _builtins.int
+    SPOKEN_SECONDS_FIELD_NUMBER: _builtins.int
+    SPEAKER_FIELD_NUMBER: _builtins.int
     role: Global___Role.ValueType
     """Who produced it."""
     content: _builtins.str
@@ -291,9 +484,17 @@ class Message(_message.Message):
     """For a tool's result, whether the call failed."""
     interrupted: _builtins.bool
     """Whether the speaker was cut off."""
+    spoken_seconds: _builtins.float
+    """How long the speaker talked, where that is less than from the start to the end."""
+    speaker: _builtins.str
+    """The speaker's name or number in the source, such as `spk_0`."""
     @_builtins.property
     def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCall]:
         """The tools that the agent called."""
+
+    @_builtins.property
+    def words(self) -> _containers.RepeatedCompositeFieldContainer[Global___Word]:
+        """When each word was said, where that is known."""
 
     def __init__(
         self,
@@ -307,21 +508,58 @@ class Message(_message.Message):
         name: _builtins.str = ...,
         is_error: _builtins.bool = ...,
         interrupted: _builtins.bool = ...,
+        words: _abc.Iterable[Global___Word] | None = ...,
+        spoken_seconds: _builtins.float | None = ...,
+        speaker: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds", "_start_seconds", b"_start_seconds", "end_seconds", b"end_seconds", "start_seconds", b"start_seconds"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds", "_spoken_seconds", b"_spoken_seconds", "_start_seconds", b"_start_seconds", "end_seconds", b"end_seconds", "spoken_seconds", b"spoken_seconds", "start_seconds", b"start_seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds", "_start_seconds", b"_start_seconds", "content", b"content", "end_seconds", b"end_seconds", "interrupted", b"interrupted", "is_error", b"is_error", "name", b"name", "role", b"role", "start_seconds", b"start_seconds", "tool_call_id", b"tool_call_id", "tool_calls", b"tool_calls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds", "_spoken_seconds", b"_spoken_seconds", "_start_seconds", b"_start_seconds", "content", b"content", "end_seconds", b"end_seconds", "interrupted", b"interrupted", "is_error", b"is_error", "name", b"name", "role", b"role", "speaker", b"speaker", "spoken_seconds", b"spoken_seconds", "start_seconds", b"start_seconds", "tool_call_id", b"tool_call_id", "tool_calls", b"tool_calls", "words", b"words"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__end_seconds: _TypeAlias = _typing.Literal["end_seconds"]  # noqa: Y015
     _WhichOneofArgType__end_seconds: _TypeAlias = _typing.Literal["_end_seconds", b"_end_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__spoken_seconds: _TypeAlias = _typing.Literal["spoken_seconds"]  # noqa: Y015
+    _WhichOneofArgType__spoken_seconds: _TypeAlias = _typing.Literal["_spoken_seconds", b"_spoken_seconds"]  # noqa: Y015
     _WhichOneofReturnType__start_seconds: _TypeAlias = _typing.Literal["start_seconds"]  # noqa: Y015
     _WhichOneofArgType__start_seconds: _TypeAlias = _typing.Literal["_start_seconds", b"_start_seconds"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__end_seconds) -> _WhichOneofReturnType__end_seconds | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__spoken_seconds) -> _WhichOneofReturnType__spoken_seconds | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__start_seconds) -> _WhichOneofReturnType__start_seconds | None: ...
 
 Global___Message: _TypeAlias = Message  # noqa: Y015
+
+@_typing.final
+class Word(_message.Message):
+    """One word of a message."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    START_SECONDS_FIELD_NUMBER: _builtins.int
+    END_SECONDS_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """The word."""
+    start_seconds: _builtins.float
+    """When it began."""
+    end_seconds: _builtins.float
+    """When it ended."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        start_seconds: _builtins.float = ...,
+        end_seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_seconds", b"end_seconds", "start_seconds", b"start_seconds", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Word: _TypeAlias = Word  # noqa: Y015
 
 @_typing.final
 class ToolCall(_message.Message):
@@ -370,6 +608,7 @@ class Recording(_message.Message):
     ENCODING_FIELD_NUMBER: _builtins.int
     SAMPLE_RATE_HZ_FIELD_NUMBER: _builtins.int
     PLATFORM_CHANNELS_FIELD_NUMBER: _builtins.int
+    FROM_EXPORT_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
     """The file's bytes."""
     url: _builtins.str
@@ -384,6 +623,10 @@ class Recording(_message.Message):
     """The encoding of headerless audio."""
     sample_rate_hz: _builtins.int
     """The sample rate of headerless audio."""
+    from_export: _builtins.bool
+    """A platform's export pointed to this recording, and the user did not name it. If its host is not
+    allowed or its path does not exist, the conversation is scored as having no recording.
+    """
     @_builtins.property
     def channels(self) -> _containers.RepeatedScalarFieldContainer[Global___Channel.ValueType]:
         """Who is on each channel, in order."""
@@ -406,10 +649,11 @@ class Recording(_message.Message):
         encoding: Global___Encoding.ValueType = ...,
         sample_rate_hz: _builtins.int | None = ...,
         platform_channels: _abc.Iterable[Global___Channel.ValueType] | None = ...,
+        from_export: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_sample_rate_hz", b"_sample_rate_hz", "audio", b"audio", "data", b"data", "path", b"path", "sample_rate_hz", b"sample_rate_hz", "unreadable", b"unreadable", "url", b"url"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_sample_rate_hz", b"_sample_rate_hz", "audio", b"audio", "channels", b"channels", "data", b"data", "encoding", b"encoding", "offset_seconds", b"offset_seconds", "path", b"path", "platform_channels", b"platform_channels", "sample_rate_hz", b"sample_rate_hz", "unreadable", b"unreadable", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_sample_rate_hz", b"_sample_rate_hz", "audio", b"audio", "channels", b"channels", "data", b"data", "encoding", b"encoding", "from_export", b"from_export", "offset_seconds", b"offset_seconds", "path", b"path", "platform_channels", b"platform_channels", "sample_rate_hz", b"sample_rate_hz", "unreadable", b"unreadable", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__sample_rate_hz: _TypeAlias = _typing.Literal["sample_rate_hz"]  # noqa: Y015
     _WhichOneofArgType__sample_rate_hz: _TypeAlias = _typing.Literal["_sample_rate_hz", b"_sample_rate_hz"]  # noqa: Y015
@@ -497,6 +741,7 @@ class Span(_message.Message):
     ATTRIBUTES_JSON_FIELD_NUMBER: _builtins.int
     TOOL_CALL_FIELD_NUMBER: _builtins.int
     TOOL_RESULT_FIELD_NUMBER: _builtins.int
+    TRACE_ID_FIELD_NUMBER: _builtins.int
     span_id: _builtins.str
     """The span's id, in hex."""
     parent_span_id: _builtins.str
@@ -506,13 +751,15 @@ class Span(_message.Message):
     start_time_unix_nano: _builtins.int
     """When it began."""
     end_time_unix_nano: _builtins.int
-    """When it ended."""
+    """When it ended. If this is 0 or before the start, the span has no duration."""
     is_error: _builtins.bool
     """Whether it ended in an error."""
     attributes_json: _builtins.str
     """A JSON object of its attributes."""
     tool_result: _builtins.str
     """That call's result."""
+    trace_id: _builtins.str
+    """The id of its trace, in hex."""
     @_builtins.property
     def tool_call(self) -> Global___ToolCall:
         """The tool call that this span records, if it is one."""
@@ -529,10 +776,11 @@ class Span(_message.Message):
         attributes_json: _builtins.str = ...,
         tool_call: Global___ToolCall | None = ...,
         tool_result: _builtins.str | None = ...,
+        trace_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_tool_result", b"_tool_result", "tool_call", b"tool_call", "tool_result", b"tool_result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tool_result", b"_tool_result", "attributes_json", b"attributes_json", "end_time_unix_nano", b"end_time_unix_nano", "is_error", b"is_error", "name", b"name", "parent_span_id", b"parent_span_id", "span_id", b"span_id", "start_time_unix_nano", b"start_time_unix_nano", "tool_call", b"tool_call", "tool_result", b"tool_result"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_tool_result", b"_tool_result", "attributes_json", b"attributes_json", "end_time_unix_nano", b"end_time_unix_nano", "is_error", b"is_error", "name", b"name", "parent_span_id", b"parent_span_id", "span_id", b"span_id", "start_time_unix_nano", b"start_time_unix_nano", "tool_call", b"tool_call", "tool_result", b"tool_result", "trace_id", b"trace_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__tool_result: _TypeAlias = _typing.Literal["tool_result"]  # noqa: Y015
     _WhichOneofArgType__tool_result: _TypeAlias = _typing.Literal["_tool_result", b"_tool_result"]  # noqa: Y015

@@ -31,7 +31,9 @@ class RunOptions(_message.Message):
     NO_CACHE_FIELD_NUMBER: _builtins.int
     TOKEN_BUDGET_FIELD_NUMBER: _builtins.int
     timeout_seconds: _builtins.float
-    """How long each conversation may take. The caller's deadline applies if it is sooner."""
+    """How long each conversation may take. The caller's deadline applies if it is sooner. Unless it
+    is given, transcription takes as long as it needs, and the time is counted after that.
+    """
     no_cache: _builtins.bool
     """Asks the model afresh, instead of sharing or remembering answers to identical questions."""
     token_budget: _builtins.int
@@ -109,13 +111,26 @@ class EvaluateResponse(_message.Message):
     CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     RESULTS_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
+    TRANSCRIPT_FIELD_NUMBER: _builtins.int
+    SUITE_NAME_FIELD_NUMBER: _builtins.int
+    START_UNIX_SECONDS_FIELD_NUMBER: _builtins.int
     conversation_id: _builtins.str
     """The conversation's id."""
     version: _builtins.str
     """The version of talkgauge that produced them."""
+    suite_name: _builtins.str
+    """The suite's name or, for a named suite, the name that it is served under."""
+    start_unix_seconds: _builtins.float
+    """When the conversation began, if it says."""
     @_builtins.property
     def results(self) -> _containers.RepeatedCompositeFieldContainer[_result_pb2.MetricResult]:
         """Exactly one for each metric, in the suite's order."""
+
+    @_builtins.property
+    def transcript(self) -> _conversation_pb2.Transcript:
+        """What was made of the recordings, if a metric needed words or times that the conversation
+        lacked. Those metrics' findings point into its messages.
+        """
 
     def __init__(
         self,
@@ -123,14 +138,98 @@ class EvaluateResponse(_message.Message):
         conversation_id: _builtins.str = ...,
         results: _abc.Iterable[_result_pb2.MetricResult] | None = ...,
         version: _builtins.str = ...,
+        transcript: _conversation_pb2.Transcript | None = ...,
+        suite_name: _builtins.str = ...,
+        start_unix_seconds: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_start_unix_seconds", b"_start_unix_seconds", "start_unix_seconds", b"start_unix_seconds", "transcript", b"transcript"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "results", b"results", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_start_unix_seconds", b"_start_unix_seconds", "conversation_id", b"conversation_id", "results", b"results", "start_unix_seconds", b"start_unix_seconds", "suite_name", b"suite_name", "transcript", b"transcript", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__start_unix_seconds: _TypeAlias = _typing.Literal["start_unix_seconds"]  # noqa: Y015
+    _WhichOneofArgType__start_unix_seconds: _TypeAlias = _typing.Literal["_start_unix_seconds", b"_start_unix_seconds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start_unix_seconds) -> _WhichOneofReturnType__start_unix_seconds | None: ...
 
 Global___EvaluateResponse: _TypeAlias = EvaluateResponse  # noqa: Y015
+
+@_typing.final
+class ResultRecord(_message.Message):
+    """One line of a results file, and what the monitor keeps of a scored conversation."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FORMAT_FIELD_NUMBER: _builtins.int
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    CONVERSATION_HASH_FIELD_NUMBER: _builtins.int
+    METADATA_JSON_FIELD_NUMBER: _builtins.int
+    RESULTS_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    TRANSCRIPT_FIELD_NUMBER: _builtins.int
+    SUITE_NAME_FIELD_NUMBER: _builtins.int
+    START_UNIX_SECONDS_FIELD_NUMBER: _builtins.int
+    SCORED_UNIX_SECONDS_FIELD_NUMBER: _builtins.int
+    format: _builtins.int
+    """The version of this form. Adding a field does not change it."""
+    conversation_id: _builtins.str
+    """The conversation's id."""
+    source: _builtins.str
+    """Where the conversation was read from."""
+    conversation_hash: _builtins.str
+    """Changes with what the conversation holds."""
+    metadata_json: _builtins.str
+    """The conversation's metadata."""
+    version: _builtins.str
+    """The version of talkgauge that produced them."""
+    suite_name: _builtins.str
+    """The suite's name."""
+    start_unix_seconds: _builtins.float
+    """When the conversation began, if it says."""
+    scored_unix_seconds: _builtins.float
+    """When it was scored."""
+    @_builtins.property
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[_result_pb2.MetricResult]:
+        """One for each metric. Empty if there is an `error`."""
+
+    @_builtins.property
+    def error(self) -> _result_pb2.Error:
+        """Why the conversation could not be scored at all."""
+
+    @_builtins.property
+    def transcript(self) -> _conversation_pb2.Transcript:
+        """As in EvaluateResponse."""
+
+    def __init__(
+        self,
+        *,
+        format: _builtins.int = ...,
+        conversation_id: _builtins.str = ...,
+        source: _builtins.str = ...,
+        conversation_hash: _builtins.str = ...,
+        metadata_json: _builtins.str = ...,
+        results: _abc.Iterable[_result_pb2.MetricResult] | None = ...,
+        version: _builtins.str = ...,
+        error: _result_pb2.Error | None = ...,
+        transcript: _conversation_pb2.Transcript | None = ...,
+        suite_name: _builtins.str = ...,
+        start_unix_seconds: _builtins.float | None = ...,
+        scored_unix_seconds: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_scored_unix_seconds", b"_scored_unix_seconds", "_start_unix_seconds", b"_start_unix_seconds", "error", b"error", "scored_unix_seconds", b"scored_unix_seconds", "start_unix_seconds", b"start_unix_seconds", "transcript", b"transcript"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_scored_unix_seconds", b"_scored_unix_seconds", "_start_unix_seconds", b"_start_unix_seconds", "conversation_hash", b"conversation_hash", "conversation_id", b"conversation_id", "error", b"error", "format", b"format", "metadata_json", b"metadata_json", "results", b"results", "scored_unix_seconds", b"scored_unix_seconds", "source", b"source", "start_unix_seconds", b"start_unix_seconds", "suite_name", b"suite_name", "transcript", b"transcript", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__scored_unix_seconds: _TypeAlias = _typing.Literal["scored_unix_seconds"]  # noqa: Y015
+    _WhichOneofArgType__scored_unix_seconds: _TypeAlias = _typing.Literal["_scored_unix_seconds", b"_scored_unix_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__start_unix_seconds: _TypeAlias = _typing.Literal["start_unix_seconds"]  # noqa: Y015
+    _WhichOneofArgType__start_unix_seconds: _TypeAlias = _typing.Literal["_start_unix_seconds", b"_start_unix_seconds"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__scored_unix_seconds) -> _WhichOneofReturnType__scored_unix_seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start_unix_seconds) -> _WhichOneofReturnType__start_unix_seconds | None: ...
+
+Global___ResultRecord: _TypeAlias = ResultRecord  # noqa: Y015
 
 @_typing.final
 class StreamStart(_message.Message):
@@ -203,8 +302,8 @@ class EvaluateStreamRequest(_message.Message):
     @_builtins.property
     def earlier(self) -> _containers.RepeatedCompositeFieldContainer[_result_pb2.MetricResult]:
         """Results that this same conversation was given before. Each is returned without being worked
-        out again, unless it FAILED, its definition has changed, or it depends on one that is redone.
-        A POST that may have taken effect is sent again only if its own definition has changed.
+        out again, unless it FAILED, its `measure_hash` or `setup` has changed, or a result that it
+        reads has. A POST that may have been sent is sent again only if its `measure_hash` has changed.
         """
 
     @_builtins.property
@@ -316,6 +415,7 @@ class ValidateResponse(_message.Message):
     NEEDS_AUDIO_FIELD_NUMBER: _builtins.int
     DEFINITION_HASHES_FIELD_NUMBER: _builtins.int
     METRICS_WITH_EFFECTS_FIELD_NUMBER: _builtins.int
+    METRICS_FIELD_NUMBER: _builtins.int
     valid: _builtins.bool
     """True if every problem is only a warning."""
     needs_audio: _builtins.bool
@@ -332,6 +432,10 @@ class ValidateResponse(_message.Message):
     def metrics_with_effects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names of the metrics that may change outside state, and so must not be run twice."""
 
+    @_builtins.property
+    def metrics(self) -> _containers.RepeatedCompositeFieldContainer[Global___MetricIdentity]:
+        """One for each metric, in the suite's order. Empty if the suite is wrong as a whole."""
+
     def __init__(
         self,
         *,
@@ -340,14 +444,57 @@ class ValidateResponse(_message.Message):
         needs_audio: _builtins.bool = ...,
         definition_hashes: _abc.Iterable[_builtins.str] | None = ...,
         metrics_with_effects: _abc.Iterable[_builtins.str] | None = ...,
+        metrics: _abc.Iterable[Global___MetricIdentity] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["definition_hashes", b"definition_hashes", "metrics_with_effects", b"metrics_with_effects", "needs_audio", b"needs_audio", "problems", b"problems", "valid", b"valid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["definition_hashes", b"definition_hashes", "metrics", b"metrics", "metrics_with_effects", b"metrics_with_effects", "needs_audio", b"needs_audio", "problems", b"problems", "valid", b"valid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ValidateResponse: _TypeAlias = ValidateResponse  # noqa: Y015
+
+@_typing.final
+class MetricIdentity(_message.Message):
+    """What tells whether an earlier result of a metric still holds."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    DEFINITION_HASH_FIELD_NUMBER: _builtins.int
+    MEASURE_HASH_FIELD_NUMBER: _builtins.int
+    SETUP_FIELD_NUMBER: _builtins.int
+    HAS_EFFECTS_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The metric's name."""
+    definition_hash: _builtins.str
+    """As in MetricResult."""
+    measure_hash: _builtins.str
+    """As in MetricResult."""
+    setup: _builtins.str
+    """As in MetricResult. Empty while the metric's service is away or has no model."""
+    has_effects: _builtins.bool
+    """It may change outside state, as a POST does."""
+    model: _builtins.str
+    """For a judge, the id of the model that it asks, and so pays."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        definition_hash: _builtins.str = ...,
+        measure_hash: _builtins.str = ...,
+        setup: _builtins.str = ...,
+        has_effects: _builtins.bool = ...,
+        model: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["definition_hash", b"definition_hash", "has_effects", b"has_effects", "measure_hash", b"measure_hash", "model", b"model", "name", b"name", "setup", b"setup"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MetricIdentity: _TypeAlias = MetricIdentity  # noqa: Y015
 
 @_typing.final
 class ListSuitesRequest(_message.Message):

@@ -279,6 +279,7 @@ class Composite(_message.Message):
     CRITERIA_FIELD_NUMBER: _builtins.int
     FROM_TEST_CASE_FIELD_NUMBER: _builtins.int
     REPORTING_FIELD_NUMBER: _builtins.int
+    WEIGHTS_FIELD_NUMBER: _builtins.int
     from_test_case: _builtins.bool
     """Takes the criteria from the test case's `expected_behaviors` instead."""
     reporting: Global___Composite.Reporting.ValueType
@@ -289,16 +290,21 @@ class Composite(_message.Message):
         list gives one criterion for each item.
         """
 
+    @_builtins.property
+    def weights(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """How much each of `criteria` counts in the fraction, in their order. Default: all the same."""
+
     def __init__(
         self,
         *,
         criteria: _abc.Iterable[_builtins.str] | None = ...,
         from_test_case: _builtins.bool = ...,
         reporting: Global___Composite.Reporting.ValueType = ...,
+        weights: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["criteria", b"criteria", "from_test_case", b"from_test_case", "reporting", b"reporting"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["criteria", b"criteria", "from_test_case", b"from_test_case", "reporting", b"reporting", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from talkgauge.v1 import options_pb2 as talkgauge_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1atalkgauge/v1/measure.proto\x12\x0ctalkgauge.v1\x1a\x1atalkgauge/v1/options.proto*\xa4\x02\n\x0b\x41ggregation\x12\x1b\n\x17\x41GGREGATION_UNSPECIFIED\x10\x00\x12(\n\x13\x41GGREGATION_AVERAGE\x10\x01\x1a\x0f\xfa\x81\x19\x04mean\xfa\x81\x19\x03\x61vg\x12\x13\n\x0f\x41GGREGATION_SUM\x10\x02\x12 \n\x13\x41GGREGATION_MINIMUM\x10\x03\x1a\x07\xfa\x81\x19\x03min\x12 \n\x13\x41GGREGATION_MAXIMUM\x10\x04\x1a\x07\xfa\x81\x19\x03max\x12\x15\n\x11\x41GGREGATION_COUNT\x10\x05\x12\x1f\n\x12\x41GGREGATION_MEDIAN\x10\x06\x1a\x07\xfa\x81\x19\x03p50\x12\x13\n\x0f\x41GGREGATION_P90\x10\x07\x12\x13\n\x0f\x41GGREGATION_P95\x10\x08\x12\x13\n\x0f\x41GGREGATION_P99\x10\t*\x9b\x01\n\x04Unit\x12\x14\n\x10UNIT_UNSPECIFIED\x10\x00\x12\x10\n\x0cUNIT_SECONDS\x10\x01\x12\x15\n\x11UNIT_MILLISECONDS\x10\x02\x12\x0e\n\nUNIT_COUNT\x10\x03\x12\x0e\n\nUNIT_RATIO\x10\x04\x12\x10\n\x0cUNIT_PERCENT\x10\x05\x12\x0f\n\x0bUNIT_TOKENS\x10\x06\x12\x11\n\rUNIT_UNITLESS\x10\x07\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1atalkgauge/v1/measure.proto\x12\x0ctalkgauge.v1\x1a\x1atalkgauge/v1/options.proto\"\xc9\x01\n\tTolerance\x12\r\n\x05loose\x18\x01 \x01(\x08\x12\"\n\x06margin\x18\x02 \x01(\x01\x42\r\xf2\x81\x19\t\x11\x00\x00\x00\x00\x00\x00\x00\x00H\x00\x88\x01\x01\x12+\n\x0frelative_margin\x18\x03 \x01(\x01\x42\r\xf2\x81\x19\t\x11\x00\x00\x00\x00\x00\x00\x00\x00H\x01\x88\x01\x01\x12*\n\x0emargin_seconds\x18\x04 \x01(\x01\x42\r\xf2\x81\x19\t\x11\x00\x00\x00\x00\x00\x00\x00\x00H\x02\x88\x01\x01\x42\t\n\x07_marginB\x12\n\x10_relative_marginB\x11\n\x0f_margin_seconds*\xa4\x02\n\x0b\x41ggregation\x12\x1b\n\x17\x41GGREGATION_UNSPECIFIED\x10\x00\x12(\n\x13\x41GGREGATION_AVERAGE\x10\x01\x1a\x0f\xfa\x81\x19\x04mean\xfa\x81\x19\x03\x61vg\x12\x13\n\x0f\x41GGREGATION_SUM\x10\x02\x12 \n\x13\x41GGREGATION_MINIMUM\x10\x03\x1a\x07\xfa\x81\x19\x03min\x12 \n\x13\x41GGREGATION_MAXIMUM\x10\x04\x1a\x07\xfa\x81\x19\x03max\x12\x15\n\x11\x41GGREGATION_COUNT\x10\x05\x12\x1f\n\x12\x41GGREGATION_MEDIAN\x10\x06\x1a\x07\xfa\x81\x19\x03p50\x12\x13\n\x0f\x41GGREGATION_P90\x10\x07\x12\x13\n\x0f\x41GGREGATION_P95\x10\x08\x12\x13\n\x0f\x41GGREGATION_P99\x10\t*\x9b\x01\n\x04Unit\x12\x14\n\x10UNIT_UNSPECIFIED\x10\x00\x12\x10\n\x0cUNIT_SECONDS\x10\x01\x12\x15\n\x11UNIT_MILLISECONDS\x10\x02\x12\x0e\n\nUNIT_COUNT\x10\x03\x12\x0e\n\nUNIT_RATIO\x10\x04\x12\x10\n\x0cUNIT_PERCENT\x10\x05\x12\x0f\n\x0bUNIT_TOKENS\x10\x06\x12\x11\n\rUNIT_UNITLESS\x10\x07\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,8 +40,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_AGGREGATION'].values_by_name["AGGREGATION_MAXIMUM"]._serialized_options = b'\372\201\031\003max'
   _globals['_AGGREGATION'].values_by_name["AGGREGATION_MEDIAN"]._loaded_options = None
   _globals['_AGGREGATION'].values_by_name["AGGREGATION_MEDIAN"]._serialized_options = b'\372\201\031\003p50'
-  _globals['_AGGREGATION']._serialized_start=73
-  _globals['_AGGREGATION']._serialized_end=365
-  _globals['_UNIT']._serialized_start=368
-  _globals['_UNIT']._serialized_end=523
+  _globals['_TOLERANCE'].fields_by_name['margin']._loaded_options = None
+  _globals['_TOLERANCE'].fields_by_name['margin']._serialized_options = b'\362\201\031\t\021\000\000\000\000\000\000\000\000'
+  _globals['_TOLERANCE'].fields_by_name['relative_margin']._loaded_options = None
+  _globals['_TOLERANCE'].fields_by_name['relative_margin']._serialized_options = b'\362\201\031\t\021\000\000\000\000\000\000\000\000'
+  _globals['_TOLERANCE'].fields_by_name['margin_seconds']._loaded_options = None
+  _globals['_TOLERANCE'].fields_by_name['margin_seconds']._serialized_options = b'\362\201\031\t\021\000\000\000\000\000\000\000\000'
+  _globals['_AGGREGATION']._serialized_start=277
+  _globals['_AGGREGATION']._serialized_end=569
+  _globals['_UNIT']._serialized_start=572
+  _globals['_UNIT']._serialized_end=727
+  _globals['_TOLERANCE']._serialized_start=73
+  _globals['_TOLERANCE']._serialized_end=274
 # @@protoc_insertion_point(module_scope)

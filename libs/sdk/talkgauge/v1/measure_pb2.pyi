@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
@@ -111,3 +112,50 @@ UNIT_TOKENS: Unit.ValueType  # 6
 UNIT_UNITLESS: Unit.ValueType  # 7
 """No unit."""
 Global___Unit: _TypeAlias = Unit  # noqa: Y015
+
+@_typing.final
+class Tolerance(_message.Message):
+    """How loosely two values are compared. Without it, they must be the same."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LOOSE_FIELD_NUMBER: _builtins.int
+    MARGIN_FIELD_NUMBER: _builtins.int
+    RELATIVE_MARGIN_FIELD_NUMBER: _builtins.int
+    MARGIN_SECONDS_FIELD_NUMBER: _builtins.int
+    loose: _builtins.bool
+    """Compare what is meant and not how it is written: 135 is "135", Monday is monday, and 8:15 AM is
+    8:15am.
+    """
+    margin: _builtins.float
+    """Numbers may differ by this much."""
+    relative_margin: _builtins.float
+    """Numbers may differ by this share of the expected one."""
+    margin_seconds: _builtins.float
+    """Times may differ by this many seconds."""
+    def __init__(
+        self,
+        *,
+        loose: _builtins.bool = ...,
+        margin: _builtins.float | None = ...,
+        relative_margin: _builtins.float | None = ...,
+        margin_seconds: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "_margin_seconds", b"_margin_seconds", "_relative_margin", b"_relative_margin", "margin", b"margin", "margin_seconds", b"margin_seconds", "relative_margin", b"relative_margin"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_margin", b"_margin", "_margin_seconds", b"_margin_seconds", "_relative_margin", b"_relative_margin", "loose", b"loose", "margin", b"margin", "margin_seconds", b"margin_seconds", "relative_margin", b"relative_margin"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__margin: _TypeAlias = _typing.Literal["margin"]  # noqa: Y015
+    _WhichOneofArgType__margin: _TypeAlias = _typing.Literal["_margin", b"_margin"]  # noqa: Y015
+    _WhichOneofReturnType__margin_seconds: _TypeAlias = _typing.Literal["margin_seconds"]  # noqa: Y015
+    _WhichOneofArgType__margin_seconds: _TypeAlias = _typing.Literal["_margin_seconds", b"_margin_seconds"]  # noqa: Y015
+    _WhichOneofReturnType__relative_margin: _TypeAlias = _typing.Literal["relative_margin"]  # noqa: Y015
+    _WhichOneofArgType__relative_margin: _TypeAlias = _typing.Literal["_relative_margin", b"_relative_margin"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__margin) -> _WhichOneofReturnType__margin | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__margin_seconds) -> _WhichOneofReturnType__margin_seconds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__relative_margin) -> _WhichOneofReturnType__relative_margin | None: ...
+
+Global___Tolerance: _TypeAlias = Tolerance  # noqa: Y015

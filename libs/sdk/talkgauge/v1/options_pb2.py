@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import descriptor_pb2 as google_dot_protobuf_dot_descriptor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1atalkgauge/v1/options.proto\x12\x0ctalkgauge.v1\x1a google/protobuf/descriptor.proto\"\x8d\x01\n\x05Param\x12\x14\n\x07\x64\x65\x66\x61ult\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x03min\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x10\n\x03max\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x12\n\x05\x61\x62ove\x18\x04 \x01(\x01H\x03\x88\x01\x01\x12\x10\n\x08required\x18\x05 \x01(\x08\x42\n\n\x08_defaultB\x06\n\x04_minB\x06\n\x04_maxB\x08\n\x06_above:C\n\x05param\x12\x1d.google.protobuf.FieldOptions\x18\x9e\x90\x03 \x01(\x0b\x32\x13.talkgauge.v1.Param:2\n\x05\x61lias\x12!.google.protobuf.EnumValueOptions\x18\x9f\x90\x03 \x03(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1atalkgauge/v1/options.proto\x12\x0ctalkgauge.v1\x1a google/protobuf/descriptor.proto\"\x9c\x01\n\x05Param\x12\x14\n\x07\x64\x65\x66\x61ult\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x10\n\x03min\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x10\n\x03max\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x12\n\x05\x61\x62ove\x18\x04 \x01(\x01H\x03\x88\x01\x01\x12\x10\n\x08required\x18\x05 \x01(\x08\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x06 \x01(\x08\x42\n\n\x08_defaultB\x06\n\x04_minB\x06\n\x04_maxB\x08\n\x06_above:C\n\x05param\x12\x1d.google.protobuf.FieldOptions\x18\x9e\x90\x03 \x01(\x0b\x32\x13.talkgauge.v1.Param:2\n\x05\x61lias\x12!.google.protobuf.EnumValueOptions\x18\x9f\x90\x03 \x03(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,5 +33,5 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'talkgauge.v1.options_pb2', 
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_PARAM']._serialized_start=79
-  _globals['_PARAM']._serialized_end=220
+  _globals['_PARAM']._serialized_end=235
 # @@protoc_insertion_point(module_scope)

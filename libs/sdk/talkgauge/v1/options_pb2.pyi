@@ -32,6 +32,7 @@ class Param(_message.Message):
     MAX_FIELD_NUMBER: _builtins.int
     ABOVE_FIELD_NUMBER: _builtins.int
     REQUIRED_FIELD_NUMBER: _builtins.int
+    ADDED_FIELD_NUMBER: _builtins.int
     default: _builtins.str
     """The value used when the field is unset, as a suite file would spell it."""
     min: _builtins.float
@@ -42,6 +43,10 @@ class Param(_message.Message):
     """The value must be greater than this."""
     required: _builtins.bool
     """The field must be set, and text or a list must not be empty."""
+    added: _builtins.bool
+    """The field is newer than the first release. While it has its default, it is left out of a
+    metric's hashes, so that stored results still match their metrics.
+    """
     def __init__(
         self,
         *,
@@ -50,10 +55,11 @@ class Param(_message.Message):
         max: _builtins.float | None = ...,
         above: _builtins.float | None = ...,
         required: _builtins.bool = ...,
+        added: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_above", b"_above", "_default", b"_default", "_max", b"_max", "_min", b"_min", "above", b"above", "default", b"default", "max", b"max", "min", b"min"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_above", b"_above", "_default", b"_default", "_max", b"_max", "_min", b"_min", "above", b"above", "default", b"default", "max", b"max", "min", b"min", "required", b"required"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_above", b"_above", "_default", b"_default", "_max", b"_max", "_min", b"_min", "above", b"above", "added", b"added", "default", b"default", "max", b"max", "min", b"min", "required", b"required"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__above: _TypeAlias = _typing.Literal["above"]  # noqa: Y015
     _WhichOneofArgType__above: _TypeAlias = _typing.Literal["_above", b"_above"]  # noqa: Y015

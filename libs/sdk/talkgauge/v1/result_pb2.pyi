@@ -48,6 +48,34 @@ STATUS_FAILED: Status.ValueType  # 3
 """It could not be measured."""
 Global___Status: _TypeAlias = Status  # noqa: Y015
 
+class _SkipKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _SkipKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SkipKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    SKIP_KIND_UNSPECIFIED: _SkipKind.ValueType  # 0
+    """It was not SKIPPED, or the result is from before this was recorded."""
+    SKIP_KIND_NOT_APPLICABLE: _SkipKind.ValueType  # 1
+    """The metric does not apply: its `when` did not hold, the conversation was not sampled, or what
+    it measures never happened.
+    """
+    SKIP_KIND_MISSING_INPUT: _SkipKind.ValueType  # 2
+    """The conversation lacks what the metric reads, such as a recording or times."""
+
+class SkipKind(_SkipKind, metaclass=_SkipKindEnumTypeWrapper):
+    """Why there was nothing to measure."""
+
+SKIP_KIND_UNSPECIFIED: SkipKind.ValueType  # 0
+"""It was not SKIPPED, or the result is from before this was recorded."""
+SKIP_KIND_NOT_APPLICABLE: SkipKind.ValueType  # 1
+"""The metric does not apply: its `when` did not hold, the conversation was not sampled, or what
+it measures never happened.
+"""
+SKIP_KIND_MISSING_INPUT: SkipKind.ValueType  # 2
+"""The conversation lacks what the metric reads, such as a recording or times."""
+Global___SkipKind: _TypeAlias = SkipKind  # noqa: Y015
+
 class _ErrorCode:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -168,6 +196,10 @@ class MetricResult(_message.Message):
     USAGE_FIELD_NUMBER: _builtins.int
     TARGET_JSON_FIELD_NUMBER: _builtins.int
     GATE_JSON_FIELD_NUMBER: _builtins.int
+    MEASURE_HASH_FIELD_NUMBER: _builtins.int
+    SETUP_FIELD_NUMBER: _builtins.int
+    SKIP_KIND_FIELD_NUMBER: _builtins.int
+    TRANSCRIBED_BY_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The metric's name."""
     status: Global___Status.ValueType
@@ -196,6 +228,16 @@ class MetricResult(_message.Message):
     """The metric's target as a suite file gives it, so that a result can be read without its suite."""
     gate_json: _builtins.str
     """The metric's gate, in the same way."""
+    measure_hash: _builtins.str
+    """Changes only with what is measured, so not with the target or the sample rate."""
+    setup: _builtins.str
+    """What decided the result besides its definition: a judge's model, a Python metric's code, or
+    else the version of talkgauge. A result is reused only while this stays the same.
+    """
+    skip_kind: Global___SkipKind.ValueType
+    """Set when SKIPPED."""
+    transcribed_by: _builtins.str
+    """The speech model that made the words or times that it rests on. Empty if none did."""
     @_builtins.property
     def timeline(self) -> _containers.RepeatedCompositeFieldContainer[Global___TimelineItem]:
         """Where in the conversation the findings lie."""
@@ -223,10 +265,14 @@ class MetricResult(_message.Message):
         usage: Global___ModelUsage | None = ...,
         target_json: _builtins.str = ...,
         gate_json: _builtins.str = ...,
+        measure_hash: _builtins.str = ...,
+        setup: _builtins.str = ...,
+        skip_kind: Global___SkipKind.ValueType = ...,
+        transcribed_by: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_passed", b"_passed", "_retryable", b"_retryable", "label", b"label", "number", b"number", "passed", b"passed", "retryable", b"retryable", "usage", b"usage", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_passed", b"_passed", "_retryable", b"_retryable", "code", b"code", "definition_hash", b"definition_hash", "details_json", b"details_json", "explanation", b"explanation", "gate_json", b"gate_json", "label", b"label", "name", b"name", "number", b"number", "passed", b"passed", "reason", b"reason", "retryable", b"retryable", "status", b"status", "target_json", b"target_json", "timeline", b"timeline", "unit", b"unit", "usage", b"usage", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_passed", b"_passed", "_retryable", b"_retryable", "code", b"code", "definition_hash", b"definition_hash", "details_json", b"details_json", "explanation", b"explanation", "gate_json", b"gate_json", "label", b"label", "measure_hash", b"measure_hash", "name", b"name", "number", b"number", "passed", b"passed", "reason", b"reason", "retryable", b"retryable", "setup", b"setup", "skip_kind", b"skip_kind", "status", b"status", "target_json", b"target_json", "timeline", b"timeline", "transcribed_by", b"transcribed_by", "unit", b"unit", "usage", b"usage", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__passed: _TypeAlias = _typing.Literal["passed"]  # noqa: Y015
     _WhichOneofArgType__passed: _TypeAlias = _typing.Literal["_passed", b"_passed"]  # noqa: Y015

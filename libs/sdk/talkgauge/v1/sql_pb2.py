@@ -26,25 +26,31 @@ from talkgauge.v1 import measure_pb2 as talkgauge_dot_v1_dot_measure__pb2
 from talkgauge.v1 import options_pb2 as talkgauge_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16talkgauge/v1/sql.proto\x12\x0ctalkgauge.v1\x1a\x1atalkgauge/v1/measure.proto\x1a\x1atalkgauge/v1/options.proto\"\x86\x01\n\x03Sql\x12\x1e\n\x05query\x18\x01 \x01(\tB\x0f\xf2\x81\x19\x0b\x19\x00\x00\x00\x00\x00j\xe8@(\x01\x12=\n\x0b\x61ggregation\x18\x02 \x01(\x0e\x32\x19.talkgauge.v1.AggregationB\r\xf2\x81\x19\t\n\x07\x61verage\x12 \n\x04unit\x18\x03 \x01(\x0e\x32\x12.talkgauge.v1.Unit\"\x15\n\x13GetSqlSchemaRequest\"M\n\x14GetSqlSchemaResponse\x12&\n\x06tables\x18\x01 \x03(\x0b\x32\x16.talkgauge.v1.SqlTable\x12\r\n\x05rules\x18\x02 \x01(\t\"q\n\x08SqlTable\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12(\n\x07\x63olumns\x18\x03 \x03(\x0b\x32\x17.talkgauge.v1.SqlColumn\x12\x18\n\x10sample_rows_json\x18\x04 \x03(\t\"Q\n\tSqlColumn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x13\n\x0b\x65num_values\x18\x04 \x03(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16talkgauge/v1/sql.proto\x12\x0ctalkgauge.v1\x1a\x1atalkgauge/v1/measure.proto\x1a\x1atalkgauge/v1/options.proto\"\xe6\x02\n\x03Sql\x12\x1e\n\x05query\x18\x01 \x01(\tB\x0f\xf2\x81\x19\x0b\x19\x00\x00\x00\x00\x00j\xe8@(\x01\x12=\n\x0b\x61ggregation\x18\x02 \x01(\x0e\x32\x19.talkgauge.v1.AggregationB\r\xf2\x81\x19\t\n\x07\x61verage\x12 \n\x04unit\x18\x03 \x01(\x0e\x32\x12.talkgauge.v1.Unit\x12:\n\x07\x64ialect\x18\x04 \x01(\x0e\x32\x19.talkgauge.v1.Sql.DialectB\x0e\xf2\x81\x19\n\n\x06\x64uckdb0\x01\"\xa1\x01\n\x07\x44ialect\x12\x17\n\x13\x44IALECT_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x44IALECT_DUCKDB\x10\x01\x12\x16\n\x12\x44IALECT_CLICKHOUSE\x10\x02\x12$\n\x12\x44IALECT_POSTGRESQL\x10\x03\x1a\x0c\xfa\x81\x19\x08postgres\x12\x14\n\x10\x44IALECT_BIGQUERY\x10\x04\x12\x15\n\x11\x44IALECT_SNOWFLAKE\x10\x05\"\x15\n\x13GetSqlSchemaRequest\"M\n\x14GetSqlSchemaResponse\x12&\n\x06tables\x18\x01 \x03(\x0b\x32\x16.talkgauge.v1.SqlTable\x12\r\n\x05rules\x18\x02 \x01(\t\"q\n\x08SqlTable\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12(\n\x07\x63olumns\x18\x03 \x03(\x0b\x32\x17.talkgauge.v1.SqlColumn\x12\x18\n\x10sample_rows_json\x18\x04 \x03(\t\"Q\n\tSqlColumn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x13\n\x0b\x65num_values\x18\x04 \x03(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'talkgauge.v1.sql_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_SQL_DIALECT'].values_by_name["DIALECT_POSTGRESQL"]._loaded_options = None
+  _globals['_SQL_DIALECT'].values_by_name["DIALECT_POSTGRESQL"]._serialized_options = b'\372\201\031\010postgres'
   _globals['_SQL'].fields_by_name['query']._loaded_options = None
   _globals['_SQL'].fields_by_name['query']._serialized_options = b'\362\201\031\013\031\000\000\000\000\000j\350@(\001'
   _globals['_SQL'].fields_by_name['aggregation']._loaded_options = None
   _globals['_SQL'].fields_by_name['aggregation']._serialized_options = b'\362\201\031\t\n\007average'
+  _globals['_SQL'].fields_by_name['dialect']._loaded_options = None
+  _globals['_SQL'].fields_by_name['dialect']._serialized_options = b'\362\201\031\n\n\006duckdb0\001'
   _globals['_SQL']._serialized_start=97
-  _globals['_SQL']._serialized_end=231
-  _globals['_GETSQLSCHEMAREQUEST']._serialized_start=233
-  _globals['_GETSQLSCHEMAREQUEST']._serialized_end=254
-  _globals['_GETSQLSCHEMARESPONSE']._serialized_start=256
-  _globals['_GETSQLSCHEMARESPONSE']._serialized_end=333
-  _globals['_SQLTABLE']._serialized_start=335
-  _globals['_SQLTABLE']._serialized_end=448
-  _globals['_SQLCOLUMN']._serialized_start=450
-  _globals['_SQLCOLUMN']._serialized_end=531
+  _globals['_SQL']._serialized_end=455
+  _globals['_SQL_DIALECT']._serialized_start=294
+  _globals['_SQL_DIALECT']._serialized_end=455
+  _globals['_GETSQLSCHEMAREQUEST']._serialized_start=457
+  _globals['_GETSQLSCHEMAREQUEST']._serialized_end=478
+  _globals['_GETSQLSCHEMARESPONSE']._serialized_start=480
+  _globals['_GETSQLSCHEMARESPONSE']._serialized_end=557
+  _globals['_SQLTABLE']._serialized_start=559
+  _globals['_SQLTABLE']._serialized_end=672
+  _globals['_SQLCOLUMN']._serialized_start=674
+  _globals['_SQLCOLUMN']._serialized_end=755
 # @@protoc_insertion_point(module_scope)

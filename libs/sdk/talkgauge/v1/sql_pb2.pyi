@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from talkgauge.v1 import measure_pb2 as _measure_pb2
 import builtins as _builtins
 import sys
@@ -32,28 +33,68 @@ class Sql(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    class _Dialect:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _DialectEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[Sql._Dialect.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        DIALECT_UNSPECIFIED: Sql._Dialect.ValueType  # 0
+        """Not given."""
+        DIALECT_DUCKDB: Sql._Dialect.ValueType  # 1
+        """DuckDB, which needs no translation."""
+        DIALECT_CLICKHOUSE: Sql._Dialect.ValueType  # 2
+        """ClickHouse."""
+        DIALECT_POSTGRESQL: Sql._Dialect.ValueType  # 3
+        """PostgreSQL."""
+        DIALECT_BIGQUERY: Sql._Dialect.ValueType  # 4
+        """BigQuery."""
+        DIALECT_SNOWFLAKE: Sql._Dialect.ValueType  # 5
+        """Snowflake."""
+
+    class Dialect(_Dialect, metaclass=_DialectEnumTypeWrapper):
+        """A database whose SQL can be translated."""
+
+    DIALECT_UNSPECIFIED: Sql.Dialect.ValueType  # 0
+    """Not given."""
+    DIALECT_DUCKDB: Sql.Dialect.ValueType  # 1
+    """DuckDB, which needs no translation."""
+    DIALECT_CLICKHOUSE: Sql.Dialect.ValueType  # 2
+    """ClickHouse."""
+    DIALECT_POSTGRESQL: Sql.Dialect.ValueType  # 3
+    """PostgreSQL."""
+    DIALECT_BIGQUERY: Sql.Dialect.ValueType  # 4
+    """BigQuery."""
+    DIALECT_SNOWFLAKE: Sql.Dialect.ValueType  # 5
+    """Snowflake."""
+
     QUERY_FIELD_NUMBER: _builtins.int
     AGGREGATION_FIELD_NUMBER: _builtins.int
     UNIT_FIELD_NUMBER: _builtins.int
+    DIALECT_FIELD_NUMBER: _builtins.int
     query: _builtins.str
     """One statement that begins with SELECT or WITH. Its columns are `value`,
     `start_offset_milliseconds` and, if it differs from the start, `end_offset_milliseconds`.
-    All are numbers, and an offset may be NULL.
+    All are numbers, and an offset may be NULL. A row may also have a `message_index` and a
+    `label`, which lead the reader of a report to the finding.
     """
     aggregation: _measure_pb2.Aggregation.ValueType
     """How the rows' values become one number."""
     unit: _measure_pb2.Unit.ValueType
     """Labels the number. It rescales nothing."""
+    dialect: Global___Sql.Dialect.ValueType
+    """The SQL that the query is written in."""
     def __init__(
         self,
         *,
         query: _builtins.str = ...,
         aggregation: _measure_pb2.Aggregation.ValueType = ...,
         unit: _measure_pb2.Unit.ValueType = ...,
+        dialect: Global___Sql.Dialect.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aggregation", b"aggregation", "query", b"query", "unit", b"unit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aggregation", b"aggregation", "dialect", b"dialect", "query", b"query", "unit", b"unit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

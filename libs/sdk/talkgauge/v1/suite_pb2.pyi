@@ -11,6 +11,7 @@ from google.protobuf.internal import containers as _containers
 from talkgauge.v1 import audio_pb2 as _audio_pb2
 from talkgauge.v1 import check_pb2 as _check_pb2
 from talkgauge.v1 import judge_pb2 as _judge_pb2
+from talkgauge.v1 import measure_pb2 as _measure_pb2
 from talkgauge.v1 import sql_pb2 as _sql_pb2
 import builtins as _builtins
 import sys
@@ -34,6 +35,7 @@ class Suite(_message.Message):
     AGENT_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
     PACK_JUDGES_FIELD_NUMBER: _builtins.int
+    TRANSCRIPTION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Names the suite."""
     description: _builtins.str
@@ -50,6 +52,10 @@ class Suite(_message.Message):
     def metrics(self) -> _containers.RepeatedCompositeFieldContainer[Global___Metric]:
         """The metrics. Results come back in this order."""
 
+    @_builtins.property
+    def transcription(self) -> Global___Transcription:
+        """How recordings are transcribed, where a metric needs words or speakers that are missing."""
+
     def __init__(
         self,
         *,
@@ -58,14 +64,57 @@ class Suite(_message.Message):
         agent: Global___Agent | None = ...,
         metrics: _abc.Iterable[Global___Metric] | None = ...,
         pack_judges: _builtins.bool = ...,
+        transcription: Global___Transcription | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "transcription", b"transcription"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "description", b"description", "metrics", b"metrics", "name", b"name", "pack_judges", b"pack_judges"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "description", b"description", "metrics", b"metrics", "name", b"name", "pack_judges", b"pack_judges", "transcription", b"transcription"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Suite: _TypeAlias = Suite  # noqa: Y015
+
+@_typing.final
+class Transcription(_message.Message):
+    """How recordings are transcribed. The operator chooses the model."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENABLED_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
+    AGENT_VOICE_PATH_FIELD_NUMBER: _builtins.int
+    AGENT_VOICE_FIELD_NUMBER: _builtins.int
+    ALIGN_FIELD_NUMBER: _builtins.int
+    enabled: _builtins.bool
+    """With false, nothing is transcribed, and metrics that lack words or speakers are SKIPPED."""
+    language: _builtins.str
+    """The language spoken, such as `en` or `es`. Default: detected in each conversation."""
+    agent_voice_path: _builtins.str
+    """A recording of the agent's voice alone, relative to the suite file, which tells the agent from
+    the user. It is read into `agent_voice` when that file is loaded.
+    """
+    agent_voice: _builtins.bytes
+    """That recording's bytes."""
+    align: _builtins.bool
+    """Give an untimed transcript its times even for metrics that read only its words."""
+    def __init__(
+        self,
+        *,
+        enabled: _builtins.bool | None = ...,
+        language: _builtins.str = ...,
+        agent_voice_path: _builtins.str = ...,
+        agent_voice: _builtins.bytes = ...,
+        align: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "enabled", b"enabled"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_enabled", b"_enabled", "agent_voice", b"agent_voice", "agent_voice_path", b"agent_voice_path", "align", b"align", "enabled", b"enabled", "language", b"language"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__enabled: _TypeAlias = _typing.Literal["enabled"]  # noqa: Y015
+    _WhichOneofArgType__enabled: _TypeAlias = _typing.Literal["_enabled", b"_enabled"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__enabled) -> _WhichOneofReturnType__enabled | None: ...
+
+Global___Transcription: _TypeAlias = Transcription  # noqa: Y015
 
 @_typing.final
 class Agent(_message.Message):
@@ -76,6 +125,7 @@ class Agent(_message.Message):
     CONTEXT_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_JSON_FIELD_NUMBER: _builtins.int
     KNOWLEDGE_BASE_FIELD_NUMBER: _builtins.int
+    VOCABULARY_FIELD_NUMBER: _builtins.int
     context: _builtins.str
     """What the agent is for. Judges see it."""
     attributes_json: _builtins.str
@@ -84,20 +134,67 @@ class Agent(_message.Message):
     def knowledge_base(self) -> _containers.RepeatedCompositeFieldContainer[_judge_pb2.KnowledgeEntry]:
         """Documents that judges may consult."""
 
+    @_builtins.property
+    def vocabulary(self) -> Global___Vocabulary:
+        """Phrases that tell what a short remark means, besides the built-in ones."""
+
     def __init__(
         self,
         *,
         context: _builtins.str = ...,
         attributes_json: _builtins.str = ...,
         knowledge_base: _abc.Iterable[_judge_pb2.KnowledgeEntry] | None = ...,
+        vocabulary: Global___Vocabulary | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["vocabulary", b"vocabulary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes_json", b"attributes_json", "context", b"context", "knowledge_base", b"knowledge_base"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes_json", b"attributes_json", "context", b"context", "knowledge_base", b"knowledge_base", "vocabulary", b"vocabulary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Agent: _TypeAlias = Agent  # noqa: Y015
+
+@_typing.final
+class Vocabulary(_message.Message):
+    """Phrases of your callers' own language or trade."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ASSENT_FIELD_NUMBER: _builtins.int
+    PROTEST_FIELD_NUMBER: _builtins.int
+    FAREWELL_FIELD_NUMBER: _builtins.int
+    FILLER_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def assent(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Said over the other party without taking the floor, such as "mm-hm"."""
+
+    @_builtins.property
+    def protest(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Said to stop the other party, such as "wait"."""
+
+    @_builtins.property
+    def farewell(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Said to end a call, and so not left unanswered, such as "goodbye"."""
+
+    @_builtins.property
+    def filler(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Said by the agent to fill a wait, such as "one moment"."""
+
+    def __init__(
+        self,
+        *,
+        assent: _abc.Iterable[_builtins.str] | None = ...,
+        protest: _abc.Iterable[_builtins.str] | None = ...,
+        farewell: _abc.Iterable[_builtins.str] | None = ...,
+        filler: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assent", b"assent", "farewell", b"farewell", "filler", b"filler", "protest", b"protest"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Vocabulary: _TypeAlias = Vocabulary  # noqa: Y015
 
 @_typing.final
 class Metric(_message.Message):
@@ -256,7 +353,7 @@ Global___Target: _TypeAlias = Target  # noqa: Y015
 
 @_typing.final
 class When(_message.Message):
-    """A condition on a metadata field or on another metric's result. All the tests that are given
+    """A condition on a metadata field, the test case or another metric's result. All the tests that are given
     must hold. An absent field or a SKIPPED result meets no condition.
     """
 
@@ -264,6 +361,7 @@ class When(_message.Message):
 
     METRIC_FIELD_NUMBER: _builtins.int
     METADATA_FIELD_NUMBER: _builtins.int
+    VARIABLE_FIELD_NUMBER: _builtins.int
     EQ_FIELD_NUMBER: _builtins.int
     NEQ_FIELD_NUMBER: _builtins.int
     GT_FIELD_NUMBER: _builtins.int
@@ -279,10 +377,13 @@ class When(_message.Message):
     ENDS_WITH_FIELD_NUMBER: _builtins.int
     MIN_LENGTH_FIELD_NUMBER: _builtins.int
     PASSED_FIELD_NUMBER: _builtins.int
+    TOLERANCE_FIELD_NUMBER: _builtins.int
     metric: _builtins.str
     """The name of another metric. If that one is FAILED, so is this one."""
     metadata: _builtins.str
     """The path of a metadata field."""
+    variable: _builtins.str
+    """A path in the test case, as templates write it: `test_case.kind` or `expected_output.time`."""
     gt: _builtins.float
     """Greater than this."""
     gte: _builtins.float
@@ -323,11 +424,16 @@ class When(_message.Message):
     def contains_all(self) -> _containers.RepeatedCompositeFieldContainer[_struct_pb2.Value]:
         """Contains every one of these."""
 
+    @_builtins.property
+    def tolerance(self) -> _measure_pb2.Tolerance:
+        """How loosely `eq`, `neq`, `in`, `not_in` and `contains` compare a field."""
+
     def __init__(
         self,
         *,
         metric: _builtins.str = ...,
         metadata: _builtins.str = ...,
+        variable: _builtins.str = ...,
         eq: _struct_pb2.Value | None = ...,
         neq: _struct_pb2.Value | None = ...,
         gt: _builtins.float | None = ...,
@@ -342,10 +448,11 @@ class When(_message.Message):
         ends_with: _builtins.str | None = ...,
         min_length: _builtins.int | None = ...,
         passed: _builtins.bool | None = ...,
+        tolerance: _measure_pb2.Tolerance | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_ends_with", b"_ends_with", "_gt", b"_gt", "_gte", b"_gte", "_lt", b"_lt", "_lte", b"_lte", "_min_length", b"_min_length", "_passed", b"_passed", "_starts_with", b"_starts_with", "contains", b"contains", "ends_with", b"ends_with", "eq", b"eq", "gt", b"gt", "gte", b"gte", "lt", b"lt", "lte", b"lte", "metadata", b"metadata", "metric", b"metric", "min_length", b"min_length", "neq", b"neq", "passed", b"passed", "starts_with", b"starts_with", "subject", b"subject"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_ends_with", b"_ends_with", "_gt", b"_gt", "_gte", b"_gte", "_lt", b"_lt", "_lte", b"_lte", "_min_length", b"_min_length", "_passed", b"_passed", "_starts_with", b"_starts_with", "contains", b"contains", "ends_with", b"ends_with", "eq", b"eq", "gt", b"gt", "gte", b"gte", "lt", b"lt", "lte", b"lte", "metadata", b"metadata", "metric", b"metric", "min_length", b"min_length", "neq", b"neq", "passed", b"passed", "starts_with", b"starts_with", "subject", b"subject", "tolerance", b"tolerance", "variable", b"variable"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ends_with", b"_ends_with", "_gt", b"_gt", "_gte", b"_gte", "_lt", b"_lt", "_lte", b"_lte", "_min_length", b"_min_length", "_passed", b"_passed", "_starts_with", b"_starts_with", "contains", b"contains", "contains_all", b"contains_all", "contains_any", b"contains_any", "ends_with", b"ends_with", "eq", b"eq", "gt", b"gt", "gte", b"gte", "in", b"in", "lt", b"lt", "lte", b"lte", "metadata", b"metadata", "metric", b"metric", "min_length", b"min_length", "neq", b"neq", "not_in", b"not_in", "passed", b"passed", "starts_with", b"starts_with", "subject", b"subject"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ends_with", b"_ends_with", "_gt", b"_gt", "_gte", b"_gte", "_lt", b"_lt", "_lte", b"_lte", "_min_length", b"_min_length", "_passed", b"_passed", "_starts_with", b"_starts_with", "contains", b"contains", "contains_all", b"contains_all", "contains_any", b"contains_any", "ends_with", b"ends_with", "eq", b"eq", "gt", b"gt", "gte", b"gte", "in", b"in", "lt", b"lt", "lte", b"lte", "metadata", b"metadata", "metric", b"metric", "min_length", b"min_length", "neq", b"neq", "not_in", b"not_in", "passed", b"passed", "starts_with", b"starts_with", "subject", b"subject", "tolerance", b"tolerance", "variable", b"variable"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__ends_with: _TypeAlias = _typing.Literal["ends_with"]  # noqa: Y015
     _WhichOneofArgType__ends_with: _TypeAlias = _typing.Literal["_ends_with", b"_ends_with"]  # noqa: Y015
@@ -363,7 +470,7 @@ class When(_message.Message):
     _WhichOneofArgType__passed: _TypeAlias = _typing.Literal["_passed", b"_passed"]  # noqa: Y015
     _WhichOneofReturnType__starts_with: _TypeAlias = _typing.Literal["starts_with"]  # noqa: Y015
     _WhichOneofArgType__starts_with: _TypeAlias = _typing.Literal["_starts_with", b"_starts_with"]  # noqa: Y015
-    _WhichOneofReturnType_subject: _TypeAlias = _typing.Literal["metric", "metadata"]  # noqa: Y015
+    _WhichOneofReturnType_subject: _TypeAlias = _typing.Literal["metric", "metadata", "variable"]  # noqa: Y015
     _WhichOneofArgType_subject: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__ends_with) -> _WhichOneofReturnType__ends_with | None: ...
@@ -399,6 +506,7 @@ class Gate(_message.Message):
     P90_FIELD_NUMBER: _builtins.int
     P95_FIELD_NUMBER: _builtins.int
     P99_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
     min_pass_rate: _builtins.float
     """The least share of measured conversations that meet the target."""
     min_coverage: _builtins.float
@@ -423,6 +531,10 @@ class Gate(_message.Message):
     def p99(self) -> Global___Bounds:
         """Bounds on the 99th percentile."""
 
+    @_builtins.property
+    def findings(self) -> Global___FindingsGate:
+        """A promise about the findings of all conversations together, such as 95% of replies in 2 s."""
+
     def __init__(
         self,
         *,
@@ -433,10 +545,11 @@ class Gate(_message.Message):
         p90: Global___Bounds | None = ...,
         p95: Global___Bounds | None = ...,
         p99: Global___Bounds | None = ...,
+        findings: Global___FindingsGate | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_min_coverage", b"_min_coverage", "_min_pass_rate", b"_min_pass_rate", "mean", b"mean", "median", b"median", "min_coverage", b"min_coverage", "min_pass_rate", b"min_pass_rate", "p90", b"p90", "p95", b"p95", "p99", b"p99"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_min_coverage", b"_min_coverage", "_min_pass_rate", b"_min_pass_rate", "findings", b"findings", "mean", b"mean", "median", b"median", "min_coverage", b"min_coverage", "min_pass_rate", b"min_pass_rate", "p90", b"p90", "p95", b"p95", "p99", b"p99"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_min_coverage", b"_min_coverage", "_min_pass_rate", b"_min_pass_rate", "mean", b"mean", "median", b"median", "min_coverage", b"min_coverage", "min_pass_rate", b"min_pass_rate", "p90", b"p90", "p95", b"p95", "p99", b"p99"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_min_coverage", b"_min_coverage", "_min_pass_rate", b"_min_pass_rate", "findings", b"findings", "mean", b"mean", "median", b"median", "min_coverage", b"min_coverage", "min_pass_rate", b"min_pass_rate", "p90", b"p90", "p95", b"p95", "p99", b"p99"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__min_coverage: _TypeAlias = _typing.Literal["min_coverage"]  # noqa: Y015
     _WhichOneofArgType__min_coverage: _TypeAlias = _typing.Literal["_min_coverage", b"_min_coverage"]  # noqa: Y015
@@ -448,6 +561,63 @@ class Gate(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__min_pass_rate) -> _WhichOneofReturnType__min_pass_rate | None: ...
 
 Global___Gate: _TypeAlias = Gate  # noqa: Y015
+
+@_typing.final
+class FindingsGate(_message.Message):
+    """A share of all the numbers on a metric's timelines must lie within bounds."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MIN_SHARE_FIELD_NUMBER: _builtins.int
+    GT_FIELD_NUMBER: _builtins.int
+    GTE_FIELD_NUMBER: _builtins.int
+    LT_FIELD_NUMBER: _builtins.int
+    LTE_FIELD_NUMBER: _builtins.int
+    min_share: _builtins.float
+    """The least share that must."""
+    gt: _builtins.float
+    """Greater than this."""
+    gte: _builtins.float
+    """At least this."""
+    lt: _builtins.float
+    """Less than this."""
+    lte: _builtins.float
+    """At most this."""
+    def __init__(
+        self,
+        *,
+        min_share: _builtins.float | None = ...,
+        gt: _builtins.float | None = ...,
+        gte: _builtins.float | None = ...,
+        lt: _builtins.float | None = ...,
+        lte: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_gt", b"_gt", "_gte", b"_gte", "_lt", b"_lt", "_lte", b"_lte", "_min_share", b"_min_share", "gt", b"gt", "gte", b"gte", "lt", b"lt", "lte", b"lte", "min_share", b"min_share"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gt", b"_gt", "_gte", b"_gte", "_lt", b"_lt", "_lte", b"_lte", "_min_share", b"_min_share", "gt", b"gt", "gte", b"gte", "lt", b"lt", "lte", b"lte", "min_share", b"min_share"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__gt: _TypeAlias = _typing.Literal["gt"]  # noqa: Y015
+    _WhichOneofArgType__gt: _TypeAlias = _typing.Literal["_gt", b"_gt"]  # noqa: Y015
+    _WhichOneofReturnType__gte: _TypeAlias = _typing.Literal["gte"]  # noqa: Y015
+    _WhichOneofArgType__gte: _TypeAlias = _typing.Literal["_gte", b"_gte"]  # noqa: Y015
+    _WhichOneofReturnType__lt: _TypeAlias = _typing.Literal["lt"]  # noqa: Y015
+    _WhichOneofArgType__lt: _TypeAlias = _typing.Literal["_lt", b"_lt"]  # noqa: Y015
+    _WhichOneofReturnType__lte: _TypeAlias = _typing.Literal["lte"]  # noqa: Y015
+    _WhichOneofArgType__lte: _TypeAlias = _typing.Literal["_lte", b"_lte"]  # noqa: Y015
+    _WhichOneofReturnType__min_share: _TypeAlias = _typing.Literal["min_share"]  # noqa: Y015
+    _WhichOneofArgType__min_share: _TypeAlias = _typing.Literal["_min_share", b"_min_share"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__gt) -> _WhichOneofReturnType__gt | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__gte) -> _WhichOneofReturnType__gte | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lt) -> _WhichOneofReturnType__lt | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lte) -> _WhichOneofReturnType__lte | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_share) -> _WhichOneofReturnType__min_share | None: ...
+
+Global___FindingsGate: _TypeAlias = FindingsGate  # noqa: Y015
 
 @_typing.final
 class Bounds(_message.Message):

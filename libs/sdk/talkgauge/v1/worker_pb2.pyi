@@ -20,6 +20,11 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
+if sys.version_info >= (3, 13):
+    from warnings import deprecated as _deprecated
+else:
+    from typing_extensions import deprecated as _deprecated
+
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
@@ -53,6 +58,9 @@ class PlanResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     METRICS_FIELD_NUMBER: _builtins.int
+    SETUP_FIELD_NUMBER: _builtins.int
+    setup: _builtins.str
+    """What decides this worker's products, such as its speech model."""
     @_builtins.property
     def metrics(self) -> _containers.RepeatedCompositeFieldContainer[Global___MetricPlan]:
         """One for each metric, in order."""
@@ -61,10 +69,11 @@ class PlanResponse(_message.Message):
         self,
         *,
         metrics: _abc.Iterable[Global___MetricPlan] | None = ...,
+        setup: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["metrics", b"metrics"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["metrics", b"metrics", "setup", b"setup"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -84,16 +93,32 @@ class MetricPlan(_message.Message):
     BATCH_SIZE_FIELD_NUMBER: _builtins.int
     GIVES_LABEL_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    NEEDS_FIELD_NUMBER: _builtins.int
+    USES_FIELD_NUMBER: _builtins.int
+    SETUP_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     needs_audio: _builtins.bool
     """It reads the recordings."""
-    needs_activity: _builtins.bool
-    """It reads the audio service's voice activity."""
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def needs_activity(self) -> _builtins.bool:
+        """Unused: see `needs`."""
+
+    @needs_activity.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def needs_activity(self, value: _builtins.bool) -> None:
+        """Unused: see `needs`."""
+
     has_effects: _builtins.bool
     """It may change outside state, so it is never run twice for one conversation."""
     batch_size: _builtins.int
     """How many conversations are worth sending at once. Default: 1."""
     gives_label: _builtins.bool
     """Its result is a label rather than a number."""
+    setup: _builtins.str
+    """As in MetricResult. The version of talkgauge, unless the metric says otherwise."""
+    model: _builtins.str
+    """As in MetricIdentity."""
     @_builtins.property
     def problems(self) -> _containers.RepeatedCompositeFieldContainer[_suite_pb2.Problem]:
         """Faults and advice, with fields named from the metric down."""
@@ -106,6 +131,16 @@ class MetricPlan(_message.Message):
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Every label that it can give, where they are known."""
 
+    @_builtins.property
+    def needs(self) -> _containers.RepeatedScalarFieldContainer[_conversation_pb2.Need.ValueType]:
+        """What it reads of the conversation. The gateway has any of it produced that can be, and skips
+        the metric where some is known to be missing.
+        """
+
+    @_builtins.property
+    def uses(self) -> _containers.RepeatedScalarFieldContainer[_conversation_pb2.Need.ValueType]:
+        """What it reads where there is any, and can do without."""
+
     def __init__(
         self,
         *,
@@ -117,10 +152,14 @@ class MetricPlan(_message.Message):
         batch_size: _builtins.int = ...,
         gives_label: _builtins.bool = ...,
         labels: _abc.Iterable[_builtins.str] | None = ...,
+        needs: _abc.Iterable[_conversation_pb2.Need.ValueType] | None = ...,
+        uses: _abc.Iterable[_conversation_pb2.Need.ValueType] | None = ...,
+        setup: _builtins.str = ...,
+        model: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch_size", b"batch_size", "depends_on", b"depends_on", "gives_label", b"gives_label", "has_effects", b"has_effects", "labels", b"labels", "needs_activity", b"needs_activity", "needs_audio", b"needs_audio", "problems", b"problems"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch_size", b"batch_size", "depends_on", b"depends_on", "gives_label", b"gives_label", "has_effects", b"has_effects", "labels", b"labels", "model", b"model", "needs", b"needs", "needs_activity", b"needs_activity", "needs_audio", b"needs_audio", "problems", b"problems", "setup", b"setup", "uses", b"uses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -189,8 +228,18 @@ class ScoreItem(_message.Message):
     INPUTS_FIELD_NUMBER: _builtins.int
     ACTIVITY_FIELD_NUMBER: _builtins.int
     WANTS_ACTIVITY_FIELD_NUMBER: _builtins.int
-    wants_activity: _builtins.bool
-    """Asks the audio service for the voice activity."""
+    PRODUCTS_FIELD_NUMBER: _builtins.int
+    PRODUCE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def wants_activity(self) -> _builtins.bool:
+        """Unused: see `produce`."""
+
+    @wants_activity.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def wants_activity(self, value: _builtins.bool) -> None:
+        """Unused: see `produce`."""
+
     @_builtins.property
     def conversation(self) -> _conversation_pb2.Conversation:
         """The conversation, without its recordings' bytes."""
@@ -204,8 +253,17 @@ class ScoreItem(_message.Message):
         """The results that those metrics depend on."""
 
     @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
     def activity(self) -> Global___Activity:
-        """Set where a metric needs it."""
+        """Unused: see `products`."""
+
+    @_builtins.property
+    def products(self) -> _containers.RepeatedCompositeFieldContainer[Global___Product]:
+        """What earlier steps have produced for those metrics."""
+
+    @_builtins.property
+    def produce(self) -> _containers.RepeatedScalarFieldContainer[_conversation_pb2.Need.ValueType]:
+        """What this worker is to produce for later steps."""
 
     def __init__(
         self,
@@ -215,10 +273,12 @@ class ScoreItem(_message.Message):
         inputs: _abc.Iterable[_result_pb2.MetricResult] | None = ...,
         activity: Global___Activity | None = ...,
         wants_activity: _builtins.bool = ...,
+        products: _abc.Iterable[Global___Product] | None = ...,
+        produce: _abc.Iterable[_conversation_pb2.Need.ValueType] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "conversation", b"conversation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "conversation", b"conversation", "inputs", b"inputs", "metrics", b"metrics", "wants_activity", b"wants_activity"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "conversation", b"conversation", "inputs", b"inputs", "metrics", b"metrics", "produce", b"produce", "products", b"products", "wants_activity", b"wants_activity"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -288,27 +348,80 @@ class ScoredItem(_message.Message):
 
     RESULTS_FIELD_NUMBER: _builtins.int
     ACTIVITY_FIELD_NUMBER: _builtins.int
+    PRODUCTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def results(self) -> _containers.RepeatedCompositeFieldContainer[_result_pb2.MetricResult]:
         """One for each metric asked for, in that order."""
 
     @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
     def activity(self) -> Global___Activity:
-        """Set if it was asked for."""
+        """Unused: see `products`."""
+
+    @_builtins.property
+    def products(self) -> _containers.RepeatedCompositeFieldContainer[Global___Product]:
+        """One for each need in `produce`, in that order."""
 
     def __init__(
         self,
         *,
         results: _abc.Iterable[_result_pb2.MetricResult] | None = ...,
         activity: Global___Activity | None = ...,
+        products: _abc.Iterable[Global___Product] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "results", b"results"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "products", b"products", "results", b"results"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ScoredItem: _TypeAlias = ScoredItem  # noqa: Y015
+
+@_typing.final
+class Product(_message.Message):
+    """What one step makes for others."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NEED_FIELD_NUMBER: _builtins.int
+    UNAVAILABLE_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    ACTIVITY_FIELD_NUMBER: _builtins.int
+    TRANSCRIPT_FIELD_NUMBER: _builtins.int
+    need: _conversation_pb2.Need.ValueType
+    """The need that it meets."""
+    unavailable: _builtins.str
+    """Why there is none to be had. Metrics that need it are SKIPPED."""
+    @_builtins.property
+    def error(self) -> _result_pb2.Error:
+        """Why it could not be made. Metrics that need it are FAILED."""
+
+    @_builtins.property
+    def activity(self) -> Global___Activity:
+        """For NEED_ACTIVITY."""
+
+    @_builtins.property
+    def transcript(self) -> _conversation_pb2.Transcript:
+        """For NEED_WORDS and NEED_HEARD_WORDS."""
+
+    def __init__(
+        self,
+        *,
+        need: _conversation_pb2.Need.ValueType = ...,
+        unavailable: _builtins.str = ...,
+        error: _result_pb2.Error | None = ...,
+        activity: Global___Activity | None = ...,
+        transcript: _conversation_pb2.Transcript | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "error", b"error", "outcome", b"outcome", "transcript", b"transcript", "unavailable", b"unavailable"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "error", b"error", "need", b"need", "outcome", b"outcome", "transcript", b"transcript", "unavailable", b"unavailable"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_outcome: _TypeAlias = _typing.Literal["unavailable", "error", "activity", "transcript"]  # noqa: Y015
+    _WhichOneofArgType_outcome: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
+
+Global___Product: _TypeAlias = Product  # noqa: Y015
 
 @_typing.final
 class QuerySqlRequest(_message.Message):
@@ -320,6 +433,7 @@ class QuerySqlRequest(_message.Message):
     CONVERSATION_FIELD_NUMBER: _builtins.int
     ACTIVITY_FIELD_NUMBER: _builtins.int
     MAX_ROWS_FIELD_NUMBER: _builtins.int
+    PRODUCTS_FIELD_NUMBER: _builtins.int
     query: _builtins.str
     """One read-only statement."""
     max_rows: _builtins.int
@@ -329,8 +443,13 @@ class QuerySqlRequest(_message.Message):
         """The conversation, without its recordings' bytes."""
 
     @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
     def activity(self) -> Global___Activity:
-        """Fills `voice_activity` and `audio_segments`."""
+        """Unused: see `products`."""
+
+    @_builtins.property
+    def products(self) -> _containers.RepeatedCompositeFieldContainer[Global___Product]:
+        """The voice activity, which fills `voice_activity` and `audio_segments`."""
 
     def __init__(
         self,
@@ -339,10 +458,11 @@ class QuerySqlRequest(_message.Message):
         conversation: _conversation_pb2.Conversation | None = ...,
         activity: Global___Activity | None = ...,
         max_rows: _builtins.int = ...,
+        products: _abc.Iterable[Global___Product] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "conversation", b"conversation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "conversation", b"conversation", "max_rows", b"max_rows", "query", b"query"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity", b"activity", "conversation", b"conversation", "max_rows", b"max_rows", "products", b"products", "query", b"query"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -460,8 +580,16 @@ class Activity(_message.Message):
     SEGMENTS_FIELD_NUMBER: _builtins.int
     UNAVAILABLE_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
-    unavailable: _builtins.str
-    """Why there is none to be had. Metrics that need it are SKIPPED."""
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def unavailable(self) -> _builtins.str:
+        """Unused: see Product."""
+
+    @unavailable.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def unavailable(self, value: _builtins.str) -> None:
+        """Unused: see Product."""
+
     @_builtins.property
     def speech(self) -> _containers.RepeatedCompositeFieldContainer[Global___Activity.Speech]:
         """Each stretch of speech, in order."""
@@ -471,8 +599,9 @@ class Activity(_message.Message):
         """The recording, cut up with no gaps."""
 
     @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
     def error(self) -> _result_pb2.Error:
-        """Why it could not be found. Metrics that need it are FAILED."""
+        """Unused: see Product."""
 
     def __init__(
         self,

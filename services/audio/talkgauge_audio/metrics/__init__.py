@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from talkgauge.v1 import audio_pb2 as pb
+from talkgauge.v1.conversation_pb2 import NEED_OVERLAPS, NEED_ROLES, NEED_TIMING, NEED_WORDS, Need
 from talkgauge_audio.call import AGENT, NAMES, Call
 from talkgauge_audio.metrics.abrupt_pitch_changes import abrupt_pitch_changes
 from talkgauge_audio.metrics.clipping import clipping
@@ -28,14 +29,19 @@ from talkgauge_audio.metrics.yield_time import yield_time
 from talkgauge_audio.signal.track import Extras
 from talkgauge_common.outcomes import Invalid, Score
 
+_SPEAKERS = (NEED_TIMING, NEED_ROLES)
+
 
 @dataclass(frozen=True)
 class Metric:
+    """One row of the table."""
+
     measure: Callable[[Any, Call], Score]
     extras: Extras = Extras.NONE
     """What must be kept for it as the recording is decoded."""
     check: Callable[[Any], object] | None = None
     """Raises Invalid if its parameters contradict each other."""
+    needs: tuple[Need.ValueType, ...] = _SPEAKERS
 
 
 METRICS: dict[type, Metric] = {
@@ -48,11 +54,11 @@ METRICS: dict[type, Metric] = {
     pb.SpectrogramPitch: Metric(spectrogram_pitch, Extras.WIDEBAND),
     pb.ResponseLatency: Metric(response_latency),
     pb.TimeToFirstAudio: Metric(time_to_first_audio),
-    pb.Interruptions: Metric(interruptions),
-    pb.YieldTime: Metric(yield_time),
-    pb.DeadAir: Metric(dead_air),
+    pb.Interruptions: Metric(interruptions, needs=(*_SPEAKERS, NEED_OVERLAPS)),
+    pb.YieldTime: Metric(yield_time, needs=(*_SPEAKERS, NEED_OVERLAPS)),
+    pb.DeadAir: Metric(dead_air, needs=()),
     pb.SpeakingTime: Metric(speaking_time),
-    pb.SpeechRate: Metric(speech_rate),
+    pb.SpeechRate: Metric(speech_rate, needs=(*_SPEAKERS, NEED_WORDS)),
     pb.PitchVariability: Metric(pitch_variability),
     pb.Loudness: Metric(loudness, Extras.LOUDNESS),
     pb.SignalToNoise: Metric(signal_to_noise),

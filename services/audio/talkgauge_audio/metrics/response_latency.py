@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from talkgauge.aggregation import aggregate
+from talkgauge.results.aggregation import aggregate
 from talkgauge.v1.audio_pb2 import ResponseLatency
 from talkgauge.v1.measure_pb2 import AGGREGATION_COUNT
 from talkgauge_audio import wording

@@ -1,6 +1,6 @@
 """How long the agent talks on once the user has interrupted."""
 
-from talkgauge.aggregation import aggregate
+from talkgauge.results.aggregation import aggregate
 from talkgauge.v1.audio_pb2 import YieldTime
 from talkgauge.v1.measure_pb2 import AGGREGATION_COUNT
 from talkgauge_audio.call import AGENT, USER, Call

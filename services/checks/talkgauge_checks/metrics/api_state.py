@@ -15,9 +15,9 @@ from talkgauge_checks.backends import Backends
 from talkgauge_checks.comparison import Expectation
 from talkgauge_checks.kinds import Remote
 from talkgauge_common import deadlines
-from talkgauge_common.context import Context
 from talkgauge_common.fetcher import Reply
 from talkgauge_common.outcomes import Failure, Score
+from talkgauge_common.worker.context import Context
 
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.1, 2.0
 _SECRET_HEADERS = ("authorization", "proxy-authorization", "cookie", "x-api-key", "api-key")

@@ -1,17 +1,18 @@
 """The value of one metadata field."""
 
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 from talkgauge.v1.check_pb2 import MetadataField
 from talkgauge.v1.result_pb2 import ERROR_CODE_INVALID_INPUT
 from talkgauge.v1.worker_pb2 import MetricPlan
-from talkgauge_checks.comparison import as_number
 from talkgauge_checks.kinds import Quick
-from talkgauge_common.context import Context
+from talkgauge_common.numbers import as_decimal, as_number
 from talkgauge_common.outcomes import Failure, Score, Skip
-from talkgauge_common.paths import MISSING, as_text
-from talkgauge_common.templates import parse_path
+from talkgauge_common.templating.paths import MISSING, as_text
+from talkgauge_common.templating.templates import parse_path
+from talkgauge_common.worker.context import Context
 
 
 def metadata_field(spec: MetadataField, plan: MetricPlan) -> Quick:
@@ -30,17 +31,12 @@ def metadata_field(spec: MetadataField, plan: MetricPlan) -> Quick:
     return score
 
 
-def _float(value: Any) -> float | None:
-    return None if isinstance(value, bool) else as_number(value)
-
-
 def _boolean(value: Any) -> float | None:
-    number = {"true": 1, "false": 0}.get(as_text(value).strip().lower(), as_number(value))
-    return number if number in (0, 1) else None
+    return {Decimal(0): 0.0, Decimal(1): 1.0, None: None}.get(as_decimal(value))
 
 
 _READERS: dict[int, tuple[str, Callable[[Any], float | str | None]]] = {
     MetadataField.TYPE_STRING: ("a string", as_text),
-    MetadataField.TYPE_FLOAT: ("a number", _float),
+    MetadataField.TYPE_FLOAT: ("a number", as_number),
     MetadataField.TYPE_BOOLEAN: ("a boolean", _boolean),
 }

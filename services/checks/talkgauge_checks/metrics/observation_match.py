@@ -5,8 +5,8 @@ from talkgauge.v1.check_pb2 import ObservationMatch
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_checks.comparison import Expectation
 from talkgauge_checks.kinds import Quick
-from talkgauge_common.context import Context
 from talkgauge_common.outcomes import Score, Skip
+from talkgauge_common.worker.context import Context
 
 
 def observation_match(spec: ObservationMatch, plan: MetricPlan) -> Quick:

@@ -6,23 +6,29 @@ from collections.abc import Iterable
 from regex import Pattern
 
 from talkgauge.v1.check_pb2 import Regex
+from talkgauge.v1.conversation_pb2 import NEED_ROLES, NEED_WORDS
 from talkgauge.v1.result_pb2 import MetricResult, TimelineItem
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_checks.kinds import GLANCE_SECONDS, Bounded
 from talkgauge_checks.passages import Passage, Transcript
 from talkgauge_checks.patterns import advice, compile_pattern, refuse_slips, screen
-from talkgauge_common.context import Context
 from talkgauge_common.outcomes import MAX_TIMELINE_ITEMS, Score
+from talkgauge_common.worker.context import Context
 
 _LABEL_CHARACTERS = 200
 
 
 def regex(spec: Regex, plan: MetricPlan) -> Bounded:
+    plan.needs.extend(
+        [NEED_WORDS, NEED_ROLES]
+        if spec.role in (Regex.ROLE_AGENT, Regex.ROLE_USER)
+        else [NEED_WORDS]
+    )
     refuse_slips(spec.pattern, "pattern")
     pattern = compile_pattern(spec.pattern, "pattern", ignore_case=spec.case_insensitive)
     for message in advice(spec.pattern):
         plan.problems.add(field="pattern", message=message, warning=True)
-    role = None if spec.role == Regex.ROLE_ALL else spec.role
+    role = None if spec.role in (Regex.ROLE_ALL, Regex.ROLE_CONVERSATION) else spec.role
     wanted = spec.match_mode == Regex.MATCH_MODE_PRESENCE
     position, joined = spec.position, spec.join_consecutive
     where = _where(spec)
@@ -75,6 +81,6 @@ def _matches(
 
 def _where(spec: Regex) -> str:
     name = Regex.Role.Name(spec.role).removeprefix("ROLE_").lower()
-    whose = "the" if spec.role == Regex.ROLE_ALL else f"the {name}'s"
+    whose = "the" if spec.role in (Regex.ROLE_ALL, Regex.ROLE_CONVERSATION) else f"the {name}'s"
     which = {Regex.POSITION_FIRST: "first message", Regex.POSITION_LAST: "last message"}
     return f"{whose} {which.get(spec.position, 'messages')}"

@@ -4,20 +4,21 @@ import regex
 
 from talkgauge import contract
 from talkgauge.v1.check_pb2 import Repetition
-from talkgauge.v1.conversation_pb2 import Role
+from talkgauge.v1.conversation_pb2 import NEED_ROLES, NEED_WORDS, Role
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_checks.kinds import Quick
 from talkgauge_checks.near_repeats import near_repeats
 from talkgauge_checks.passages import Transcript
-from talkgauge_common.context import Context
+from talkgauge_common.conversation.transcript import words
 from talkgauge_common.outcomes import Score, Skip
-from talkgauge_common.transcript import words
+from talkgauge_common.worker.context import Context
 
 # Inside a number a mark counts: 1.5 is not 15.
 _PUNCTUATION = regex.compile(r"(?<!\d)[\p{P}\p{S}]+|[\p{P}\p{S}]+(?!\d)")
 
 
 def repetition(spec: Repetition, plan: MetricPlan) -> Quick:
+    plan.needs.extend([NEED_WORDS, NEED_ROLES])
     who = contract.enum_names(Role.DESCRIPTOR)[spec.role]
 
     def score(context: Context) -> Score:

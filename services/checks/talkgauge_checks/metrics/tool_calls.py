@@ -4,20 +4,21 @@ from collections.abc import Callable, Sequence
 
 from talkgauge import jsontext
 from talkgauge.v1.check_pb2 import ToolCalls
-from talkgauge.v1.conversation_pb2 import ROLE_AGENT
+from talkgauge.v1.conversation_pb2 import NEED_TOOL_CALLS, ROLE_AGENT
 from talkgauge.v1.result_pb2 import ERROR_CODE_INVALID_INPUT, TimelineItem
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_checks import call_matching
-from talkgauge_checks.call_matching import Call
+from talkgauge_checks.call_matching import ComparedCall
 from talkgauge_checks.kinds import Quick
-from talkgauge_common.context import Context
+from talkgauge_common.conversation.tools import ToolUse, tool_uses
 from talkgauge_common.outcomes import Failure, Invalid, Score, Skip
-from talkgauge_common.paths import MISSING
-from talkgauge_common.templates import Template, json_template
-from talkgauge_common.tools import ToolUse, tool_uses
+from talkgauge_common.templating.paths import MISSING
+from talkgauge_common.templating.templates import Template, json_template
+from talkgauge_common.worker.context import Context
 
 
 def tool_calls(spec: ToolCalls, plan: MetricPlan) -> Quick:
+    plan.needs.extend([NEED_TOOL_CALLS])
     if not spec.expected_json and not spec.forbidden:
         raise Invalid("", "give expected, forbidden or both")
     if spec.error_prefix and not spec.ignore_failed:
@@ -64,7 +65,7 @@ def _uses(context: Context) -> list[ToolUse]:
     return uses
 
 
-def _expected(text: str) -> Callable[[Context], list[Call]]:
+def _expected(text: str) -> Callable[[Context], list[ComparedCall]]:
     value = jsontext.loads(text)
     fill = json_template(value, "expected")
     if not (isinstance(value, str) and Template(value, "expected").is_placeholder):
@@ -73,7 +74,7 @@ def _expected(text: str) -> Callable[[Context], list[Call]]:
         except ValueError as error:
             raise Invalid("expected", str(error)) from None
 
-    def expect(context: Context) -> list[Call]:
+    def expect(context: Context) -> list[ComparedCall]:
         try:
             return call_matching.read_expected(fill(context.variables))
         except ValueError as error:
@@ -83,11 +84,15 @@ def _expected(text: str) -> Callable[[Context], list[Call]]:
 
 
 def _against(
-    expected: Sequence[Call], uses: Sequence[ToolUse], spec: ToolCalls, *, unrecorded: object
+    expected: Sequence[ComparedCall],
+    uses: Sequence[ToolUse],
+    spec: ToolCalls,
+    *,
+    unrecorded: object,
 ) -> Score:
     """`unrecorded` stands for the arguments of a call that was logged without any."""
     made = [
-        Call(
+        ComparedCall(
             use.call.name, jsontext.loads(text) if (text := use.call.arguments_json) else unrecorded
         )
         for use in uses

@@ -3,20 +3,20 @@
 from collections.abc import Callable
 
 from talkgauge import contract, jsontext
-from talkgauge.aggregation import aggregate
 from talkgauge.errors import suggest
+from talkgauge.results.aggregation import aggregate
 from talkgauge.v1 import measure_pb2 as pb
 from talkgauge.v1.check_pb2 import Trace
 from talkgauge.v1.conversation_pb2 import Span
 from talkgauge.v1.result_pb2 import ERROR_CODE_INVALID_INPUT, TimelineItem
 from talkgauge.v1.worker_pb2 import MetricPlan
-from talkgauge_checks.comparison import as_number
 from talkgauge_checks.kinds import Quick
-from talkgauge_common.context import Context
+from talkgauge_common.conversation.tools import span_clock
+from talkgauge_common.numbers import as_number
 from talkgauge_common.outcomes import Failure, Invalid, Score, Skip
-from talkgauge_common.paths import MISSING
-from talkgauge_common.templates import parse_path
-from talkgauge_common.tools import span_clock
+from talkgauge_common.templating.paths import MISSING
+from talkgauge_common.templating.templates import parse_path
+from talkgauge_common.worker.context import Context
 
 _RATES = (Trace.AGGREGATION_ERROR_RATE, Trace.AGGREGATION_SUCCESS_RATE)
 

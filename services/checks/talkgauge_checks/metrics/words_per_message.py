@@ -4,13 +4,13 @@ import operator
 
 from talkgauge import contract
 from talkgauge.v1.check_pb2 import WordsPerMessage
-from talkgauge.v1.conversation_pb2 import Role
+from talkgauge.v1.conversation_pb2 import NEED_ROLES, NEED_WORDS, Role
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_checks.kinds import Quick
 from talkgauge_checks.passages import Transcript
-from talkgauge_common.context import Context
+from talkgauge_common.conversation.transcript import words
 from talkgauge_common.outcomes import Score, Skip
-from talkgauge_common.transcript import words
+from talkgauge_common.worker.context import Context
 
 _OPERATORS = {
     WordsPerMessage.OPERATOR_LT: (operator.lt, "fewer than"),
@@ -23,6 +23,7 @@ _OPERATORS = {
 
 
 def words_per_message(spec: WordsPerMessage, plan: MetricPlan) -> Quick:
+    plan.needs.extend([NEED_WORDS, NEED_ROLES])
     plan.gives_label = True
     plan.labels.extend(["YES", "NO"])
     holds, phrase = _OPERATORS[spec.operator]

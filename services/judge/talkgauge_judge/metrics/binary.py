@@ -4,8 +4,8 @@ import re
 
 from talkgauge.v1.judge_pb2 import Judge
 from talkgauge.v1.worker_pb2 import MetricPlan
-from talkgauge_judge.answers import Labels, Question
 from talkgauge_judge.metrics.kind import Kind, filled, required_prompt
+from talkgauge_judge.prompting.answers import Labels, Question
 
 _CHOICES = Labels(("YES", "NO", "UNKNOWN"), "YES, NO or UNKNOWN", undecided="UNKNOWN")
 # A plain "no" is too common a word to count.

@@ -3,11 +3,11 @@
 from talkgauge import jsontext
 from talkgauge.v1.judge_pb2 import Judge
 from talkgauge.v1.worker_pb2 import MetricPlan
-from talkgauge_common.context import Context
 from talkgauge_common.outcomes import Invalid
-from talkgauge_common.templates import Template
-from talkgauge_judge.answers import Labels, Question, folded
+from talkgauge_common.templating.templates import Template
+from talkgauge_common.worker.context import Context
 from talkgauge_judge.metrics.kind import Kind, filled, required_prompt
+from talkgauge_judge.prompting.answers import Labels, Question, folded
 
 
 def categorical(spec: Judge, plan: MetricPlan) -> Kind:

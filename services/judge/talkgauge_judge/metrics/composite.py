@@ -8,13 +8,13 @@ from talkgauge import contract
 from talkgauge.v1.judge_pb2 import Composite, Judge
 from talkgauge.v1.result_pb2 import ERROR_CODE_LIMIT_EXCEEDED
 from talkgauge.v1.worker_pb2 import MetricPlan
-from talkgauge_common.context import Context
 from talkgauge_common.outcomes import Failure, Invalid, Score, Skip
-from talkgauge_common.paths import as_text
-from talkgauge_common.templates import Template
-from talkgauge_judge.answers import Labels, Question
+from talkgauge_common.templating.paths import as_text
+from talkgauge_common.templating.templates import Template
+from talkgauge_common.worker.context import Context
 from talkgauge_judge.metrics.kind import Kind, Verdict, filled
-from talkgauge_judge.rendering import quoted
+from talkgauge_judge.prompting.answers import Labels, Question
+from talkgauge_judge.prompting.rendering import quoted
 
 _CHOICES = Labels(("MET", "NOT_MET", "UNKNOWN"), "MET, NOT_MET or UNKNOWN", undecided="UNKNOWN")
 _MAX_CRITERIA = int(contract.param(Composite.DESCRIPTOR.fields_by_name["criteria"]).max)
@@ -45,8 +45,10 @@ def composite(spec: Judge, plan: MetricPlan) -> Kind:
         if len(criteria) > _MAX_CRITERIA:
             reason = f"there are {len(criteria):,} criteria, and the limit is {_MAX_CRITERIA}"
             raise Failure(ERROR_CODE_LIMIT_EXCEEDED, reason)
-        lead = f"{filled(guidance, context)}\nIs this criterion met? ".lstrip()
-        return [Question(lead + quoted(criterion), _CHOICES, criterion) for criterion in criteria]
+        opening = f"{filled(guidance, context)}\nIs this criterion met? ".lstrip()
+        return [
+            Question(opening + quoted(criterion), _CHOICES, criterion) for criterion in criteria
+        ]
 
     return Kind(questions, lambda verdicts: _score(verdicts, options.reporting))
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from talkgauge.v1.judge_pb2 import Judge
 from talkgauge.v1.result_pb2 import TimelineItem
-from talkgauge_common.context import Context
 from talkgauge_common.outcomes import Invalid, Score
-from talkgauge_common.templates import Template
-from talkgauge_judge.answers import Question, Value
-from talkgauge_judge.rendering import quoted
+from talkgauge_common.templating.templates import Template
+from talkgauge_common.worker.context import Context
+from talkgauge_judge.prompting.answers import Question, Value
+from talkgauge_judge.prompting.rendering import quoted
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from talkgauge.v1.judge_pb2 import Judge
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_common.outcomes import Invalid
-from talkgauge_judge.answers import Question, Scale
 from talkgauge_judge.metrics.kind import Kind, filled, required_prompt
+from talkgauge_judge.prompting.answers import Question, Scale
 
 
 def numerical(spec: Judge, plan: MetricPlan) -> Kind:

@@ -26,9 +26,8 @@ def explore(database: Database, request: QuerySqlRequest) -> QuerySqlResponse:
         checked = check(database, request.query)
     except Refused as refusal:
         return QuerySqlResponse(error=f"query: {refusal}")
-    activity = request.activity if request.HasField("activity") else None
     loaded = Loaded(
-        [ScoreItem(conversation=request.conversation, activity=activity)], checked.reads
+        [ScoreItem(conversation=request.conversation, products=request.products)], checked.reads
     )
     if obstacle := loaded.obstacle(0, checked.reads):
         return QuerySqlResponse(error=f"a table is unavailable: {obstacle}")

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from talkgauge import contract
-from talkgauge.aggregation import aggregate
 from talkgauge.errors import suggest
-from talkgauge.phrases import count_text
+from talkgauge.results.aggregation import aggregate
+from talkgauge.results.phrases import count_text
 from talkgauge.v1 import result_pb2 as pb
 from talkgauge.v1.measure_pb2 import AGGREGATION_COUNT, Aggregation
 from talkgauge_common.outcomes import Failure, Outcome, Score, Skip

@@ -16,12 +16,12 @@ from talkgauge_sql.engine.loaded import Loaded
 from talkgauge_sql.sandbox.messages import (
     BATCH_SIZE,
     Compile,
+    Execute,
+    Executed,
     Explore,
     Load,
     Query,
-    Ran,
     Request,
-    Run,
 )
 from talkgauge_sql.schema import MAX_ROWS, SAMPLE
 from talkgauge_sql.tables import START
@@ -38,7 +38,7 @@ class Session:
         query = compile_metric(self._database, Compile(text, AGGREGATION_SUM, "")).query
         assert query
         self._loaded = Loaded([SAMPLE], query.columns)
-        self._run(Run(query, [0]))
+        self._run(Execute(query, [0]))
 
     def answer(self, request: Request) -> object:
         match request:
@@ -48,12 +48,12 @@ class Session:
                 items = [ScoreItem.FromString(item) for item in request.items]
                 self._loaded = Loaded(items, request.columns)
                 return None
-            case Run():
+            case Execute():
                 return self._run(request)
             case Explore():
                 return self._explore(QuerySqlRequest.FromString(request.request))
 
-    def _run(self, request: Run) -> Ran:
+    def _run(self, request: Execute) -> Executed:
         query, patience = request.query, request.patience_seconds
         results: dict[int, bytes] = {}
         for conversation in request.conversations:
@@ -73,7 +73,7 @@ class Session:
             # A batch's error may be any conversation's, so it is told to none.
             if len(waiting) == 1:
                 results[waiting[0]] = output.written(self._failure(error, query.alone))
-        return Ran(results, spent)
+        return Executed(results, spent)
 
     def _alone(self, query: Query, conversation: int, patience: float) -> bytes:
         self._loaded.show_one(self._database, conversation, query.columns)
@@ -117,12 +117,12 @@ class Session:
             groups[row[0]].append(row)
         return {position: output.result(own, query) for position, own in groups.items()}
 
-    def _explore(self, request: QuerySqlRequest) -> Ran:
+    def _explore(self, request: QuerySqlRequest) -> Executed:
         try:
-            return Ran({0: explore(self._database, request).SerializeToString()})
+            return Executed({0: explore(self._database, request).SerializeToString()})
         except (duckdb.Error, MemoryError) as error:
             response = QuerySqlResponse(error=str(self._failure(error, "")))
-            return Ran({0: response.SerializeToString()}, spent=True)
+            return Executed({0: response.SerializeToString()}, spent=True)
 
     def _failure(self, error: duckdb.Error | MemoryError, statement: str) -> Failure:
         if isinstance(error, MemoryError | duckdb.OutOfMemoryException):

@@ -1,25 +1,19 @@
-"""A sandbox process: `python -m talkgauge_sql.sandbox.child PARENT_PID MEMORY_MIB`.
-
-Its standard input is a socket to the service.
-"""
+"""A sandbox process: `python -m talkgauge_sql.sandbox.child MEMORY_MIB`."""
 
 import gc
 import os
 import resource
-import socket
 import sys
-import threading
-import time
 from contextlib import suppress
 
 import msgspec
 
 from talkgauge.limits import MIB
-from talkgauge_sql.sandbox.messages import LENGTH, Request, frame
+from talkgauge_common.worker.child_process import serve_parent
+from talkgauge_sql.sandbox.messages import Request
 
 
-def main(parent: int, memory_mib: int) -> None:
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+def main(memory_mib: int) -> None:
     # DuckDB and Arrow import these where they are installed, which doubles the time to start.
     sys.modules.update(dict.fromkeys(("numpy", "pandas", "polars")))  # type: ignore[arg-type]
     from talkgauge_sql.engine.session import Session
@@ -31,20 +25,12 @@ def main(parent: int, memory_mib: int) -> None:
     gc.freeze()
     gc.set_threshold(100_000)
     decoder = msgspec.msgpack.Decoder(Request)
-    with socket.socket(fileno=0) as service, service.makefile("rb") as requests:
-        _confine(memory_mib)
-        service.sendall(frame(None))
-        while header := requests.read(LENGTH.size):
-            request = decoder.decode(requests.read(*LENGTH.unpack(header)))
-            if (reply := session.answer(request)) is not None:
-                service.sendall(frame(reply))
 
+    def answer(request: bytes) -> bytes | None:
+        reply = session.answer(decoder.decode(request))
+        return None if reply is None else msgspec.msgpack.encode(reply)
 
-def _end_with(parent: int) -> None:
-    """An endless query would never notice that the socket has closed."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(0)
+    serve_parent(answer, confine=lambda: _confine(memory_mib))
 
 
 def _confine(memory_mib: int) -> None:

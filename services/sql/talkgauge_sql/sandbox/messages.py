@@ -3,12 +3,7 @@
 It is MessagePack rather than pickle, so that no reply can run code in the service.
 """
 
-import struct
-
-import msgspec
 from msgspec import Struct
-
-LENGTH = struct.Struct("<Q")
 
 BATCH_SIZE = 128
 """How many conversations are worth a statement."""
@@ -44,15 +39,15 @@ class Compiled(Struct):
 
 
 class Load(Struct, tag=True):
-    """Replaces the conversations that Run refers to. It is not answered."""
+    """Replaces the conversations that Execute refers to. It is not answered."""
 
     items: list[bytes]
     """Each a ScoreItem."""
     columns: dict[str, set[str]]
 
 
-class Run(Struct, tag=True):
-    """Is answered with Ran."""
+class Execute(Struct, tag=True):
+    """Is answered with Executed."""
 
     query: Query
     conversations: list[int]
@@ -61,7 +56,7 @@ class Run(Struct, tag=True):
     """When to give up and leave the conversations unanswered, if DuckDB can be interrupted."""
 
 
-class Ran(Struct):
+class Executed(Struct):
     results: dict[int, bytes] = {}
     """A MetricResult for each conversation that is settled."""
     spent: bool = False
@@ -69,15 +64,10 @@ class Ran(Struct):
 
 
 class Explore(Struct, tag=True):
-    """Is answered with Ran, whose only result is a QuerySqlResponse."""
+    """Is answered with Executed, whose only result is a QuerySqlResponse."""
 
     request: bytes
     """A QuerySqlRequest."""
 
 
-Request = Compile | Load | Run | Explore
-
-
-def frame(message: object) -> bytes:
-    data = msgspec.msgpack.encode(message)
-    return LENGTH.pack(len(data)) + data
+Request = Compile | Load | Execute | Explore

@@ -1,0 +1,1 @@
+"""Starts a service, admits its requests and calls its peers."""

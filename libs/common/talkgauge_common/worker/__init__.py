@@ -1,0 +1,1 @@
+"""What every worker is built from."""

@@ -1,0 +1,1 @@
+"""Reads what users bring: conversations, suites and knowledge files."""

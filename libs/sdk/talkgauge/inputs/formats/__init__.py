@@ -1,0 +1,144 @@
+"""Readers for the forms in which conversations and traces are written.
+
+Each platform's module has `recognises(value)`, `read(value)` and `STEREO`, the order of its
+recordings' channels where that is known. Readers raise ValueError, and open nothing.
+"""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from talkgauge import contract, jsontext
+from talkgauge.contract.proto_dict import FieldError, from_plain, kind_of
+from talkgauge.inputs.formats import chat
+from talkgauge.inputs.formats.parts import has_key, overlay
+from talkgauge.v1 import conversation_pb2 as pb
+
+NAMES = contract.enum_names(pb.Format.DESCRIPTOR)
+
+_CHATS = (pb.FORMAT_TALKGAUGE, pb.FORMAT_OPENAI, pb.FORMAT_ANTHROPIC)
+# In the order in which they are tried: ElevenLabs and Coval both have a `transcript`.
+_PLATFORMS = (
+    pb.FORMAT_VAPI,
+    pb.FORMAT_RETELL,
+    pb.FORMAT_LIVEKIT,
+    pb.FORMAT_ELEVENLABS,
+    pb.FORMAT_COVAL,
+)
+# A key that only one platform's messages have, and where that platform keeps them.
+_BARE_LISTS = {
+    "secondsFromStart": (pb.FORMAT_VAPI, "messages"),
+    "words": (pb.FORMAT_RETELL, "transcript_with_tool_calls"),
+    "metrics": (pb.FORMAT_LIVEKIT, "items"),
+    "new_agent_id": (pb.FORMAT_LIVEKIT, "items"),
+    "time_in_call_secs": (pb.FORMAT_ELEVENLABS, "transcript"),
+    "timeInCallSecs": (pb.FORMAT_ELEVENLABS, "transcript"),
+    "start_time": (pb.FORMAT_COVAL, "transcript"),
+}
+# Fields of ours that a user may add to a platform's object.
+_ADDED = ("recordings", "test_case", "observations")
+
+
+@dataclass(slots=True)
+class Reading:
+    conversation: pb.Conversation
+    stereo: Sequence[pb.Channel.ValueType] = ()
+    """For a recording that is found later."""
+    names_recordings: bool = False
+    """Whether a user listed the recordings, so that none found beside the file replaces them."""
+
+
+def read(value: Any, format: pb.Format.ValueType = pb.FORMAT_UNSPECIFIED) -> Reading:
+    """Read parsed JSON, in the given format or else the one that its shape shows."""
+    if isinstance(value, list | tuple) and all(isinstance(item, Mapping) for item in value):
+        format, value = _wrapped(value, format)
+    if not isinstance(value, Mapping):
+        raise FieldError("", f"a conversation is an object, not {kind_of(value, quoted=False)}")
+    kind = format or _recognised(value)
+    if kind in _CHATS:
+        conversation = chat.read(value, format)
+        listed = bool(conversation.recordings)
+        return Reading(conversation, unpack(conversation), listed)
+    platform = _module(kind)
+    conversation = platform.read(value)
+    if added := {key: value[key] for key in _ADDED if value.get(key)}:
+        overlay(conversation, from_plain(added, pb.Conversation()))
+    _give_order(conversation, platform.STEREO)
+    return Reading(conversation, platform.STEREO, "recordings" in added)
+
+
+def unpack(conversation: pb.Conversation) -> Sequence[pb.Channel.ValueType]:
+    """Put what its payload and raw traces hold in their place. Gives the payload's stereo order."""
+    stereo: Sequence[pb.Channel.ValueType] = ()
+    if conversation.payload_json:
+        try:
+            reading = _read_payload(conversation)
+        except ValueError as error:
+            raise FieldError("payload", str(error)) from None
+        conversation.ClearField("payload_json")
+        conversation.ClearField("payload_format")
+        overlay(reading.conversation, conversation)
+        conversation.CopyFrom(reading.conversation)
+        _give_order(conversation, stereo := reading.stereo)
+    if conversation.otlp_traces:
+        from talkgauge.inputs.formats import otlp
+
+        spans: list[pb.Span] = []
+        for index, data in enumerate(conversation.otlp_traces):
+            try:
+                spans += otlp.read_spans(data)
+            except (ValueError, RecursionError) as error:
+                raise FieldError(f"otlp_traces[{index}]", str(error)) from None
+        conversation.ClearField("otlp_traces")
+        otlp.add_spans(conversation, spans)
+    return stereo
+
+
+def is_message(value: Any) -> bool:
+    """Whether it is one entry of a transcript, rather than a whole conversation."""
+    if not isinstance(value, dict) or value.keys() & {"messages", "transcript", "metric_type"}:
+        return False
+    return "role" in value or value.get("type") in chat.ITEM_TYPES
+
+
+def _read_payload(conversation: pb.Conversation) -> Reading:
+    if conversation.payload_format and conversation.payload_format not in NAMES:
+        raise ValueError("its format is one that this version does not know")
+    value = jsontext.loads_shallow(conversation.payload_json.removeprefix("\ufeff"))
+    return read(value, conversation.payload_format)
+
+
+def _recognised(value: Mapping[str, Any]) -> pb.Format.ValueType:
+    ours = value.keys() <= chat.OWN_KEYS
+    if ours and value and not has_key(value.get("messages"), "secondsFromStart"):
+        return pb.FORMAT_TALKGAUGE
+    for kind in _PLATFORMS:
+        if _module(kind).recognises(value):
+            return kind
+    if not value or chat.recognises(value):
+        return pb.FORMAT_TALKGAUGE
+    keys = ", ".join(f"{key!s:.30}" for key in list(value)[:8])
+    known = ", ".join(NAMES.values())
+    raise FieldError("", f"not a conversation in a known format ({known}). Its keys: {keys}")
+
+
+def _wrapped(
+    messages: Sequence[Mapping[str, Any]], format: pb.Format.ValueType
+) -> tuple[pb.Format.ValueType, dict[str, Any]]:
+    for mark, (kind, key) in _BARE_LISTS.items():
+        if kind == format or (not format and any(mark in message for message in messages)):
+            return kind, {key: messages}
+    return format, {"messages": messages}
+
+
+def _give_order(conversation: pb.Conversation, stereo: Sequence[pb.Channel.ValueType]) -> None:
+    for recording in conversation.recordings:
+        if not recording.channels and not recording.platform_channels:
+            recording.platform_channels.extend(stereo)
+
+
+@cache
+def _module(kind: pb.Format.ValueType) -> Any:
+    return importlib.import_module(f"{__name__}.{NAMES[kind]}")

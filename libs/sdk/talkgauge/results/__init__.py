@@ -1,0 +1,1 @@
+"""Results as callers see them: one by one, added up, and judged by gates."""

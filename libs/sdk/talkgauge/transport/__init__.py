@@ -1,0 +1,1 @@
+"""How a service is called, in this process or across a gRPC channel."""

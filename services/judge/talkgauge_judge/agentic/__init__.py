@@ -1,0 +1,1 @@
+"""The tools of a judge that investigates before it answers."""

@@ -1,0 +1,1 @@
+"""Sends a prompt to a model: providers, pacing, retries and cost."""

@@ -1,0 +1,152 @@
+"""Claude, at Anthropic, on Bedrock or on Vertex."""
+
+from collections.abc import Callable
+from typing import Any
+
+import anthropic
+import httpx2
+from botocore.exceptions import BotoCoreError
+from google.auth.exceptions import GoogleAuthError
+
+from talkgauge import jsontext
+from talkgauge.v1.result_pb2 import ERROR_CODE_NOT_CONFIGURED
+from talkgauge_judge.llm.prompts import Prompt, Reply, ToolRequest
+from talkgauge_judge.llm.providers import Server, errors
+from talkgauge_judge.settings import Settings
+
+_MARK = {"cache_control": {"type": "ephemeral"}}
+
+
+class Provider:
+    def __init__(self, server: Server, settings: Settings) -> None:
+        self._effort = {"effort": settings.judge_effort} if settings.judge_effort else {}
+        self._client = _client(server, settings)
+        # ANTHROPIC_CUSTOM_HEADERS may hold secrets that are meant for another server.
+        self._client._custom_headers = {}
+
+    async def send(self, model: str, prompt: Prompt, began: Callable[[], None] | None) -> Reply:
+        # The SDK's plain `post` gives dicts. Its typed replies would double our CPU time.
+        body = self._body(model, prompt)
+        try:
+            if began is None:
+                return _reply(await self._client.post("/v1/messages", body=body, cast_to=object))
+            events = await self._client.post(
+                "/v1/messages",
+                body=body | {"stream": True},
+                cast_to=object,
+                stream=True,
+                stream_cls=anthropic.AsyncStream[object],
+            )
+            async with events:
+                return _reply(await _assemble(events, began))
+        except anthropic.APIStatusError as error:
+            raise errors.refusal(error.status_code, error.body, error.response.headers) from None
+        except (anthropic.APIConnectionError, httpx2.TransportError):
+            raise errors.unreachable() from None
+        except (BotoCoreError, GoogleAuthError, RuntimeError) as error:
+            reason = f"the cloud's credentials could not be had ({type(error).__name__})"
+            raise errors.Refusal(ERROR_CODE_NOT_CONFIGURED, reason) from None
+        except (LookupError, TypeError, AttributeError, ValueError):
+            raise errors.malformed() from None
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    def _body(self, model: str, prompt: Prompt) -> dict[str, Any]:
+        prefix = prompt.prefix
+        blocks = [
+            {"type": "text", "text": text, **(_MARK if marked else {})}
+            for text, marked in (
+                (prefix.background, prompt.cache_background),
+                (prefix.material, prompt.cache_material),
+                (prompt.question, False),
+            )
+            if text
+        ]
+        messages: list[dict[str, Any]] = [{"role": "user", "content": blocks}]
+        for step in prompt.steps:
+            results: list[dict[str, Any]] = [
+                {"type": "tool_result", "tool_use_id": call.id, "content": result}
+                for call, result in zip(step.reply.calls, step.results, strict=True)
+            ]
+            if step is prompt.steps[-1]:
+                results[-1] |= _MARK
+            messages.append({"role": "assistant", "content": step.reply.message})
+            messages.append({"role": "user", "content": results})
+        shape = {"type": "json_schema", "schema": prefix.schema}
+        body = {
+            "model": model,
+            "max_tokens": prompt.max_tokens,
+            "system": prefix.system,
+            "messages": messages,
+            "output_config": {"format": shape, **self._effort},
+        }
+        if prefix.tools:
+            body["tools"] = [
+                {"name": t.name, "description": t.description, "input_schema": t.parameters}
+                for t in prefix.tools
+            ]
+        return body
+
+
+def _client(
+    server: Server, settings: Settings
+) -> anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.AsyncAnthropicVertex:
+    common: dict[str, Any] = {
+        "http_client": anthropic.DefaultAioHttpClient(follow_redirects=False),
+        "max_retries": 0,
+        "timeout": anthropic.Timeout(None, connect=5),
+        "open_telemetry": False,
+    }
+    url, region = server.base_url, settings.judge_region or ""
+    if settings.judge_platform == "bedrock":
+        return anthropic.AsyncAnthropicBedrock(
+            base_url=url, api_key=server.key, aws_region=region, **common
+        )
+    if settings.judge_platform == "vertex":
+        project = settings.judge_project or ""
+        return anthropic.AsyncAnthropicVertex(
+            base_url=url, access_token=server.key, region=region, project_id=project, **common
+        )
+    # Left unset, the SDK would take a URL and a key from the environment.
+    url = (url or "https://api.anthropic.com").removesuffix("/v1")
+    return anthropic.AsyncAnthropic(base_url=url, api_key=server.key or "none", **common)
+
+
+async def _assemble(events: Any, began: Callable[[], None]) -> dict[str, Any]:
+    """A streamed message, as it would have come whole. Only a reply without tools is streamed."""
+    message: dict[str, Any] = {}
+    text = []
+    async for event in events:
+        if event["type"] == "message_start":
+            message = event["message"]
+            began()
+        elif event["type"] == "content_block_start":
+            text.append(event["content_block"].get("text", ""))
+        elif event["type"] == "content_block_delta":
+            text.append(event["delta"].get("text", ""))
+        elif event["type"] == "message_delta":
+            message["stop_reason"] = event["delta"]["stop_reason"]
+            message["usage"] |= {name: n for name, n in event["usage"].items() if n is not None}
+    if not message.get("stop_reason"):
+        raise errors.broken("stopped in the middle of its reply")
+    return message | {"content": [{"type": "text", "text": "".join(text)}]}
+
+
+def _reply(message: Any) -> Reply:
+    blocks, usage = message["content"], message["usage"]
+    read = usage.get("cache_read_input_tokens") or 0
+    return Reply(
+        model=message["model"],
+        text="".join(block["text"] for block in blocks if block["type"] == "text"),
+        calls=[
+            ToolRequest(block["id"], block["name"], jsontext.dumps(block["input"]))
+            for block in blocks
+            if block["type"] == "tool_use"
+        ],
+        stop=message["stop_reason"],
+        message=blocks,
+        input_tokens=usage["input_tokens"] + read + (usage.get("cache_creation_input_tokens") or 0),
+        cached_tokens=read,
+        output_tokens=usage["output_tokens"],
+    )

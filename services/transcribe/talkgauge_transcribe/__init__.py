@@ -1,0 +1,1 @@
+"""Turns recordings into timed messages, for the metrics that need words or speakers."""
