@@ -3,13 +3,17 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 BENCHMARKS ?= audio checks sql judge readers report transport metrics operations
 
-.PHONY: demo test test-cluster test-model bench lint format generate contract-image lock setup
+.PHONY: demo test test-slow test-cluster test-model bench lint format generate contract-image lock setup
 
 demo: .venv/product
 	$(BIN)/python examples/demo.py
 
 test: setup
 	$(BIN)/pytest
+
+# Needs micromamba, and downloads a speech model.
+test-slow: setup
+	$(BIN)/pytest -m slow
 
 # Needs micromamba, npm and git.
 test-cluster: setup .tools/cluster/installed

@@ -12,6 +12,8 @@ hypothesis.settings.load_profile("seeded")
 for name in os.environ.keys() - {"TALKGAUGE_TEST_DATA"}:
     if name.startswith(("TALKGAUGE_", "ANTHROPIC_", "OPENAI_", "AWS_", "GOOGLE_", "OTEL_")):
         del os.environ[name]
+# Nor download a speech model, unless it names one.
+os.environ["TALKGAUGE_TRANSCRIBE_MODEL"] = "off"
 
 
 @pytest.fixture(scope="session")

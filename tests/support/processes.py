@@ -19,6 +19,7 @@ _KEPT = ("PATH", "HOME", "LANG", "TMPDIR", "NUMBA_CACHE_DIR")
 def environment(**settings):
     """The given settings, and nothing of ours that could hold a key or an endpoint."""
     kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
+    settings = {"transcribe_model": "off"} | settings
     return kept | {f"TALKGAUGE_{name.upper()}": str(value) for name, value in settings.items()}
 
 
