@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import talkgauge
 from talkgauge.results.phrases import number_text, percent_text
 from talkgauge.results.summary import verdict
+from talkgauge.v1.evaluator_pb2 import EvaluateResponse
 from tests.support.metrics import field, suite
 from tests.support.runs import waits
 
@@ -94,3 +95,61 @@ def test_summaries_and_evaluations_are_collections_of_metrics(client):
     ] * 2
     assert repr(list(summary)) == "[<Tally 'wait': mean 2; 1 measured, 0 skipped, 0 failed>]"
     assert (summary.unreadable, verdict(summary.shortfalls)) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("values", "rules", "status"),
+    [
+        ([1, None], {}, 0),
+        ([1, None, None], {}, 3),
+        ([1, None, None], {"gate": {"min_pass_rate": 0.5}}, 3),
+        ([1, None, None], {"gate": {"min_coverage": 0.3}}, 0),
+        ([1, 7, 7, 7], {"when": {"metadata": "wait", "lt": 5}}, 0),
+    ],
+)
+def test_a_run_that_mostly_lacks_its_input_fails(client, values, rules, status):
+    assert verdict(summary_of(client, values, target={"lte": 5}, **rules).shortfalls) == status
+
+
+def call_with_replies_after(*delays):
+    messages = []
+    for turn, delay in enumerate(delays):
+        for role, start in (("user", 20 * turn), ("agent", 20 * turn + 3 + delay)):
+            times = {"start_seconds": start, "end_seconds": start + 3}
+            messages.append({"role": role, "content": "Some words here.", **times})
+    return {"messages": messages}
+
+
+@pytest.mark.parametrize(
+    ("share", "faults"),
+    [(0.9, []), (0.95, ["wait: 90% of 10 findings are <= 2, and the gate needs 95%"])],
+)
+def test_a_gate_on_findings_pools_the_turns_of_all_calls(client, share, faults):
+    gate = {"findings": {"lte": 2, "min_share": share}}
+    metric = {"name": "wait", "audio": {"response_latency": {}}, "gate": gate}
+    calls = [call_with_replies_after(*[1] * 8, 2), call_with_replies_after(5)]
+    summary = talkgauge.summarize(client.evaluate_many(calls, suite(metric)))
+    assert list(map(str, summary.shortfalls)) == faults
+
+
+def test_a_wait_that_got_no_reply_or_was_left_out_is_not_within_bounds():
+    result = {
+        "name": "wait",
+        "status": "STATUS_COMPLETED",
+        "number": 1,
+        "gate_json": '{"findings": {"lte": 2}}',
+        "details_json": '{"timeline_items_omitted": 2}',
+        "timeline": [{"number": 1}, {"number": 1, "label": "unanswered"}, {"label": "no number"}],
+    }
+    evaluation = talkgauge.Evaluation(talkgauge.Conversation(), EvaluateResponse(results=[result]))
+    tally = talkgauge.summarize([evaluation])["wait"]
+    assert (tally.findings_within, tally.findings) == (1, 4)
+
+
+def test_a_gate_on_findings_does_not_pass_without_any(client):
+    assert verdict(summary_of(client, [1], gate={"findings": {"lte": 2}}).shortfalls) == 3
+
+
+def test_the_largest_floats_have_statistics(client):
+    tally = summary_of(client, [-1.5e308, -1.5e308, 1.5e308, 1.5e308])["wait"]
+    assert (tally.mean, tally.median, tally.p95) == pytest.approx((0, 0, 1.5e308), abs=1e295)

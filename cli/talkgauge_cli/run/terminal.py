@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from talkgauge import Evaluation, Result, Summary
-from talkgauge.results.gates import too_few_passed
+from talkgauge.results.gates import findings_text, too_few_passed
 from talkgauge.results.phrases import count_text, percent_text, printable, target_text, value_text
 from talkgauge.results.summary import verdict
 from talkgauge.results.tally import Tally
@@ -78,6 +78,9 @@ def _parts(record: RunSummary, told: Told, *, roomy: bool) -> Iterator[Renderabl
         yield from _section("Worst conversations", list(_worst(summary)))
         yield from _section("Skipped and failed", list(_reasons(summary, told)))
     yield Text()
+    for tally in summary:
+        if found := findings_text(tally):
+            yield text(f"{tally.name}: {found}")
     for model, spent in summary.tokens.items():
         cached = f" ({spent['cached']:,} cached)" if spent["cached"] else ""
         yield text(f"Tokens: {spent['input']:,} in{cached}, {spent['output']:,} out, on {model}")

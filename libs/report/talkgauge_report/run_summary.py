@@ -6,7 +6,7 @@ from typing import Any
 from talkgauge import Evaluation, InputError, Summary, jsontext
 from talkgauge.errors import suggest
 from talkgauge.results.gates import Verdict
-from talkgauge.results.phrases import printable, value_text
+from talkgauge.results.phrases import count_text, printable, value_text
 from talkgauge.results.tally import Tally
 from talkgauge.v1.suite_pb2 import Metric
 from talkgauge_common.templating.paths import MISSING, Path
@@ -17,6 +17,11 @@ VERDICTS = {
     Verdict.BAD_INPUT: ("Bad input", "red"),
     Verdict.NOT_MEASURED: ("Not fully measured", "red"),
 }
+_SUPPLY_AUDIO = (
+    "had no audio, as the recording that the export points to is not available. To fetch it, pass"
+    " --allow-host HOST (on a server, set TALKGAUGE_ALLOWED_HOSTS). If it is a file, put it back"
+    " at that path"
+)
 _LABELS_SHOWN = 4
 NO_GROUP = "(none)"
 OTHER_GROUPS = "(others)"
@@ -98,8 +103,16 @@ class RunSummary:
             f"{tally.name}: these results come from {len(found)} different {kind}"
             for tally in self.summary.metrics.values()
             for kind, found in (("definitions", tally.definitions), ("models", tally.models))
-            if len(found) > 1
+            if len(found - {""}) > 1
         ]
+        if most := max((tally.without_recording for tally in self.summary), default=0):
+            cautions.append(f"{count_text(most, 'conversation')} {_SUPPLY_AUDIO}")
+        if transcribed := [tally for tally in self.summary if tally.speech_models]:
+            models = sorted({model for tally in transcribed for model in tally.speech_models})
+            cautions.append(
+                f"words and times that {', '.join(models)} made from recordings, which may hold"
+                f" errors, were used for {', '.join(tally.name for tally in transcribed)}"
+            )
         if self.group_by and self._groups.keys() == {NO_GROUP}:
             field = self.group_by.text
             advice = suggest(field, self._keys)

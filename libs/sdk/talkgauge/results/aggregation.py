@@ -13,18 +13,24 @@ _PERCENTILES = {
     pb.AGGREGATION_P99: 99,
     pb.AGGREGATION_MAXIMUM: 100,
 }
+# Dividing by a power of two is exact, and keeps sums of huge values from overflowing.
+_HEADROOM = 2.0**64
 
 
 def aggregate(values: Sequence[float], how: pb.Aggregation.ValueType) -> float:
     """Only a count or a sum can be taken of no values."""
     if how == pb.AGGREGATION_COUNT:
         return len(values)
-    if how == pb.AGGREGATION_SUM:
-        return math.fsum(values)
-    if how == pb.AGGREGATION_AVERAGE:
-        return math.fsum(values) / len(values)
+    if how in (pb.AGGREGATION_SUM, pb.AGGREGATION_AVERAGE):
+        divisor = len(values) if how == pb.AGGREGATION_AVERAGE else 1
+        try:
+            return math.fsum(values) / divisor
+        except OverflowError:
+            # Metadata may hold the largest float, as a marker.
+            return math.fsum(value / _HEADROOM for value in values) / divisor * _HEADROOM
     ranked = sorted(values)
     below, share = divmod((len(ranked) - 1) * _PERCENTILES[how], 100)
     if not share:
         return ranked[below]
-    return ranked[below] + (ranked[below + 1] - ranked[below]) * share / 100
+    low, high = ranked[below] / _HEADROOM, ranked[below + 1] / _HEADROOM
+    return (low + (high - low) * share / 100) * _HEADROOM

@@ -1,19 +1,18 @@
 """Whether a whole run met a metric's target or gate."""
 
-import math
-import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
 from talkgauge import contract
+from talkgauge.results.bounds import bounds_in, within
 from talkgauge.results.phrases import percent_text, target_text, value_text
 from talkgauge.results.tally import Tally
-from talkgauge.v1.suite_pb2 import Gate
+from talkgauge.v1.suite_pb2 import Bounds, FindingsGate, Gate
 
-_ORDER = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
-_STATISTICS = [field.name for field in Gate.DESCRIPTOR.fields if field.message_type]
+_STATISTICS = [f.name for f in Gate.DESCRIPTOR.fields if f.message_type is Bounds.DESCRIPTOR]
+_MIN_SHARE = contract.with_defaults(FindingsGate()).min_share
 _MIN_PASS_RATE = contract.with_defaults(Gate()).min_pass_rate
 
 
@@ -48,24 +47,55 @@ def too_few_passed(tally: Tally) -> bool:
 
 
 def shortfalls(tally: Tally, conversations: int) -> Iterator[Shortfall]:
-    if tally.failed:
-        text = f"FAILED on {tally.failed:,} of {conversations:,}" if conversations > 1 else "FAILED"
+    """Each way in which one metric keeps a run of so many conversations from passing."""
+    for text in _not_measured(tally, conversations):
         yield Shortfall(Verdict.NOT_MEASURED, tally.name, text)
-    if tally.measured:
-        for text in _misses(tally, conversations):
-            yield Shortfall(Verdict.MISSED, tally.name, text)
-    elif (tally.target or tally.gate) and not tally.failed and tally.gate.get("min_coverage") != 0:
-        text = f"has a {'target' if tally.target else 'gate'}, but was never measured"
-        yield Shortfall(Verdict.NOT_MEASURED, tally.name, text)
+    for text in _misses(tally, conversations) if tally.measured else ():
+        yield Shortfall(Verdict.MISSED, tally.name, text)
 
 
 def gate_text(gate: Mapping[str, Any]) -> str:
     """Such as `pass rate >= 90%, p95 <= 2`."""
+    return ", ".join(_requirement_text(name, need) for name, need in gate.items())
+
+
+def findings_text(tally: Tally) -> str:
+    """Such as `93.8% of 480 findings are <= 2`. Empty unless a gate on findings tested some."""
+    if not tally.findings:
+        return ""
+    gate = tally.gate["findings"]
+    share = percent_text(tally.findings_within / tally.findings, [_min_share(gate)])
+    return f"{share} of {tally.findings:,} findings are {target_text(bounds_in(gate))}"
+
+
+def _min_share(findings_gate: Mapping[str, Any]) -> float:
+    return float(findings_gate.get("min_share", _MIN_SHARE))
+
+
+def _requirement_text(name: str, need: Any) -> str:
+    if name == "findings":
+        return f"{_min_share(need) * 100:g}% of findings {target_text(bounds_in(need))}"
     shares = {"min_pass_rate": "pass rate", "min_coverage": "coverage"}
-    return ", ".join(
-        f"{shares[name]} >= {need * 100:g}%" if name in shares else f"{name} {target_text(need)}"
-        for name, need in gate.items()
-    )
+    return f"{shares[name]} >= {need * 100:g}%" if name in shares else f"{name} {target_text(need)}"
+
+
+def _not_measured(tally: Tally, conversations: int) -> Iterator[str]:
+    if tally.failed:
+        yield f"FAILED on {tally.failed:,} of {conversations:,}" if conversations > 1 else "FAILED"
+    coverage = tally.gate.get("min_coverage")
+    if not (tally.target or tally.gate) or coverage == 0:
+        return
+    applies_to = tally.measured + tally.failed + tally.missing_input
+    if not tally.measured:
+        if not tally.failed:
+            yield f"has a {'target' if tally.target else 'gate'}, but was never measured"
+    elif coverage is None and 2 * tally.missing_input > applies_to:
+        yield (
+            f"{tally.missing_input:,} of {applies_to:,} conversations lack what it reads."
+            " If that is expected, give its gate a min_coverage"
+        )
+    elif "findings" in tally.gate and not tally.findings:
+        yield "has a gate on findings, but no finding with a number was tested"
 
 
 def _misses(tally: Tally, conversations: int) -> Iterator[str]:
@@ -89,11 +119,10 @@ def _misses(tally: Tally, conversations: int) -> Iterator[str]:
             continue
         if (found := getattr(tally, name)) is None:
             yield f"gives labels, which have no {name} for the gate to test"
-        elif not all(_holds(found, test, bound) for test, bound in bounds.items()):
+        elif not within(found, bounds):
             shown = value_text(found, tally.unit, bounds)
             yield f"the {name} is {shown}, and the gate needs {target_text(bounds)}"
-
-
-def _holds(found: float, test: str, bound: float) -> bool:
-    # The mean of 0.1 and 0.2 is 0.15, whatever the last bit of the float says.
-    return bool(_ORDER[test](bound if math.isclose(found, bound, rel_tol=1e-14) else found, bound))
+    if tally.findings:
+        needed = _min_share(tally.gate["findings"])
+        if tally.findings_within / tally.findings < needed:
+            yield f"{findings_text(tally)}, and the gate needs {needed * 100:g}%"

@@ -7,6 +7,8 @@ from typing import Any
 
 NEVER_AVAILABLE = "the recording that its export points to is not available"
 """In the reason of each result that was SKIPPED for it, so that a summary can advise once."""
+UNANSWERED = "unanswered"
+"""The label of a wait that no reply ended, so that its number is only a lower bound."""
 
 _TESTS = {
     "eq": "=",

@@ -21,7 +21,7 @@ Badness = tuple[int, int, float]
 
 
 class Summary:
-    """Index it by a metric's name."""
+    """A run's totals and its verdict. Index it by a metric's name."""
 
     def __init__(self) -> None:
         self.metrics: dict[str, Tally] = {}

@@ -1,20 +1,28 @@
 """One metric's results over many conversations."""
 
+import math
 from array import array
 from collections import Counter
 from typing import Any
 
 from talkgauge.results.aggregation import aggregate
+from talkgauge.results.bounds import bounds_in, within
 from talkgauge.results.evaluation import Result
+from talkgauge.results.phrases import NEVER_AVAILABLE, UNANSWERED
 from talkgauge.v1 import measure_pb2 as pb
-from talkgauge.v1.result_pb2 import STATUS_COMPLETED, STATUS_SKIPPED, MetricResult
+from talkgauge.v1.result_pb2 import (
+    SKIP_KIND_MISSING_INPUT,
+    STATUS_COMPLETED,
+    STATUS_SKIPPED,
+    MetricResult,
+)
 
 _MOST_REASONS = 50
 _OTHER_REASONS = "other reasons"
 
 
 class Tally:
-    """Only what was measured counts towards a statistic, which is None if nothing was."""
+    """One metric's totals. A statistic covers what was measured, and is None if nothing was."""
 
     def __init__(self, first: Result) -> None:
         self.name = first.name
@@ -26,18 +34,31 @@ class Tally:
         self.labels: Counter[str] = Counter()
         self.missed_labels: set[str] = set()
         self.passed = self.missed = self.skipped = self.failed = 0
+        self.missing_input = 0
+        """Those of the skipped whose conversation lacked what the metric reads."""
+        self.without_recording = 0
+        """Those of the skipped whose export pointed to a recording that could not be had."""
+        self.findings = self.findings_within = 0
+        """For a gate on findings: those that have a number, and those that meet its bounds."""
+        self._finding_bounds = bounds_in(self.gate.get("findings", {}))
         self.skip_reasons: Counter[str] = Counter()
         self.fail_reasons: Counter[str] = Counter()
         self.definitions: set[str] = set()
         self.models: set[str] = set()
+        self.speech_models: set[str] = set()
+        """Those that made words or times that its results rest on."""
 
     def add(self, result: MetricResult) -> None:
         self.definitions.add(result.definition_hash)
+        if result.transcribed_by:
+            self.speech_models.add(result.transcribed_by)
         status = result.status
         if status == STATUS_COMPLETED:
             self._add_value(result)
         elif status == STATUS_SKIPPED:
             self.skipped += 1
+            self.missing_input += result.skip_kind == SKIP_KIND_MISSING_INPUT
+            self.without_recording += NEVER_AVAILABLE in result.reason
             _count(self.skip_reasons, result.reason)
         else:
             self.failed += 1
@@ -54,11 +75,7 @@ class Tally:
 
     @property
     def mean(self) -> float | None:
-        try:
-            return self._statistic(pb.AGGREGATION_AVERAGE)
-        except OverflowError:
-            # Metadata may hold the largest float, as a marker.
-            return sum(number / len(self.numbers) for number in self.numbers)
+        return self._statistic(pb.AGGREGATION_AVERAGE)
 
     @property
     def median(self) -> float | None:
@@ -95,6 +112,8 @@ class Tally:
     def _add_value(self, result: MetricResult) -> None:
         if result.HasField("usage"):
             self.models.add(result.usage.model)
+        if self._finding_bounds:
+            self._add_findings(result)
         missed = False
         if result.passed:
             self.passed += 1
@@ -109,6 +128,17 @@ class Tally:
             self.numbers.append(result.number)
             if missed:
                 self.missed_numbers.append(result.number)
+
+    def _add_findings(self, result: MetricResult) -> None:
+        for item in result.timeline:
+            if item.HasField("number"):
+                self.findings += 1
+                # A caller who gave up after a second was not answered within two.
+                number = math.inf if item.label == UNANSWERED else item.number
+                self.findings_within += within(number, self._finding_bounds)
+        # What was cut from a very long timeline is not known to be within bounds.
+        if "timeline_items_omitted" in result.details_json:
+            self.findings += Result(result).details.get("timeline_items_omitted", 0)
 
 
 def _count(reasons: Counter[str], reason: str) -> None:
