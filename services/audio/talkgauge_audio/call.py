@@ -7,16 +7,17 @@ from typing import TypeAlias
 
 import numpy as np
 
+from talkgauge.limits import MAX_AUDIO_SECONDS
 from talkgauge.v1 import conversation_pb2 as pb
-from talkgauge.v1.result_pb2 import Error, TimelineItem
-from talkgauge_audio import wording
+from talkgauge.v1.result_pb2 import ERROR_CODE_INVALID_INPUT, Error, TimelineItem
 from talkgauge_audio.recordings import Tracks, Wanted, read_recordings
-from talkgauge_audio.signal.frames import FPS, Mask, Runs, cover, lengths, runs
+from talkgauge_audio.signal.frames import FPS, Mask, Runs, between, cover, lengths, runs
 from talkgauge_audio.signal.lazy import lazy
 from talkgauge_audio.signal.speech import Hearing, hear
 from talkgauge_audio.signal.turns import Side, take_turns
 from talkgauge_audio.signal.voice import Voice
-from talkgauge_audio.timed import TimedMessages
+from talkgauge_audio.timed import Phrase, TimedMessages
+from talkgauge_audio.wording import wording_for
 from talkgauge_common.outcomes import Failure, Skip
 from talkgauge_common.worker.context import Context
 
@@ -26,19 +27,27 @@ NAMES = {AGENT: "agent", USER: "user"}
 OTHER = {AGENT: USER, USER: AGENT}
 CHANNELS = {AGENT: pb.CHANNEL_AGENT, USER: pb.CHANNEL_USER}
 
+_CLOCK_SLACK = 2 * FPS
+"""How far a platform's times and its recording may disagree about the end of a call."""
+
 
 @dataclass
 class Timing:
+    """When one party speaks."""
+
     speech: Runs
     source: str
     """`audio` or `messages`."""
+    has_ends: bool = True
+    """False if a message lacks its end, so that only the starts can be relied on."""
 
 
 class Call:
     """Everything is worked out when it is first asked for, and once. Times are in frames."""
 
     def __init__(self, context: Context, extras: Wanted, cancelled: threading.Event) -> None:
-        self._messages = context.conversation.messages
+        self.conversation = context.conversation
+        self.wording = wording_for(context.suite.agent.vocabulary)
         self._read = partial(read_recordings, context, extras, cancelled)
         self._tracks: Tracks | Error | None = None
         self._voices: dict[Role, Voice] = {}
@@ -73,20 +82,37 @@ class Call:
 
     @lazy
     def timed(self) -> TimedMessages:
-        return TimedMessages(self._messages, self.tracks.origin)
+        return TimedMessages(self.conversation, self.tracks.origin)
 
     @lazy
     def length(self) -> int:
-        """Until the recordings end or, if a party is known only by them, the messages do."""
-        by_message = [role for role in NAMES if not self.has_channel(role)]
-        ends = [int(self.timed.spans(role).max(initial=0)) for role in by_message]
-        return max([self.tracks.count, *ends])
+        """Until the call ends, by whichever of its recordings, messages and export says."""
+        timings = [timing for timing in self._timings.values() if timing]
+        last = max([self.tracks.count, *(int(t.speech.max(initial=0)) for t in timings)])
+        # Past the end of a recording, only timed messages show that nobody spoke.
+        if self.tracks.count and not all(map(self.timed.covers, NAMES)):
+            return last
+        ended = self._hang_up(last)
+        return ended if ended > last + _CLOCK_SLACK * bool(self.tracks.count) else last
+
+    @lazy
+    def is_known_silent(self) -> bool:
+        """Whether an export gives the call's length and its transcript, in which nobody speaks."""
+        conversation = self.conversation
+        spoken = any(self.timed.word_counts.values()) or any(self.timed.phrases.values())
+        return conversation.end_seconds > 0 and bool(conversation.messages) and not spoken
+
+    def unplaced_silences(self, role: Role) -> list[Phrase]:
+        """The speaker's phrases that hold silence at an unknown place, if timing rests on them."""
+        timing = self._timings[role]
+        by_messages = timing and timing.source == "messages"
+        return [phrase for phrase in self.timed.phrases[role] if by_messages and phrase.silent]
 
     def has_channel(self, role: Role) -> bool:
         return CHANNELS[role] in self.tracks.by_channel
 
     def has_timing(self, role: Role) -> bool:
-        return self._timings[role] is not None
+        return (timing := self._timings[role]) is not None and timing.has_ends
 
     @property
     def mix(self) -> Hearing | None:
@@ -104,15 +130,15 @@ class Call:
             raise Skip(f"the recording has under a second of the {NAMES[role]}'s speech")
         return voice
 
-    def timing(self, role: Role) -> Timing:
-        if (timing := self._timings[role]) is None:
+    def timing(self, role: Role, *, ends: bool = True) -> Timing:
+        if (timing := self._timings[role]) is None or (ends and not timing.has_ends):
             raise Skip(f"nothing says when the {NAMES[role]} speaks: {self._lack(role)}")
         return timing
 
     def speech_heard(self, role: Role) -> Runs:
         """The speaker's speech in the recordings. In a mix, it lies within their messages."""
         if self.has_channel(role):
-            return self.timing(role).speech
+            return runs(self.heard[CHANNELS[role]].speech)
         if not self.mix:
             return runs(np.zeros(0, np.bool_))
         own = cover(self.timing(role).speech, self.tracks.count)
@@ -120,11 +146,11 @@ class Call:
 
     def source(self, *roles: Role) -> str:
         """Where these speakers' timing comes from. Skip if any is unknown."""
-        return " and ".join(sorted({self.timing(role).source for role in roles}))
+        return " and ".join(sorted({self.timing(role, ends=False).source for role in roles}))
 
-    def exchange(self) -> dict[Role, Side]:
+    def exchange(self, *, agent_ends: bool = True) -> dict[Role, Side]:
         """Both parties' turns, for a metric that needs both."""
-        if not sum([len(self.timing(role).speech) for role in NAMES]):
+        if not len(self.timing(AGENT, ends=agent_ends).speech) + len(self.timing(USER).speech):
             raise Skip("nobody speaks")
         return self.sides
 
@@ -185,14 +211,48 @@ class Call:
     def _timings(self) -> dict[Role, Timing | None]:
         timings: dict[Role, Timing | None] = dict.fromkeys(NAMES)
         for role in NAMES:
-            if self.has_channel(role):
-                timings[role] = Timing(runs(self.heard[CHANNELS[role]].speech), "audio")
-            elif self.timed.covers(role):
+            if self.has_channel(role) and not self._recording_stops_early:
+                timings[role] = Timing(self._checked(role, self.speech_heard(role)), "audio")
+            elif self.timed.covers(role, ends=False) or self.is_known_silent:
                 spans = self.timed.spans(role)
                 # One party's track and words are a voice sample, and prove nobody else silent.
                 if len(spans) or not self.has_channel(OTHER[role]):
-                    timings[role] = Timing(spans, "messages")
+                    timings[role] = Timing(
+                        spans, "messages", not len(spans) or self.timed.covers(role)
+                    )
         return timings
+
+    @lazy
+    def _recording_stops_early(self) -> bool:
+        """As when it was cut off, or its recorder left the silences out."""
+        last = max(int(self.timed.spans(role).max(initial=0)) for role in NAMES)
+        return last > self.tracks.count + _CLOCK_SLACK
+
+    def _checked(self, role: Role, heard: Runs) -> Runs:
+        """A track without its silences runs its turns together, and then stops."""
+        said = self.timed.spans(role)
+        if len(heard) and len(said) > 1 and self.timed.covers(role):
+            spoken, silent = lengths(said).sum(), lengths(between(said)).sum()
+            took = heard[-1, 1] - heard[0, 0]
+            all_heard = abs(lengths(heard).sum() - spoken) < spoken / 4
+            if all_heard and silent > _CLOCK_SLACK and took < spoken + silent / 4:
+                reason = (
+                    f"the {NAMES[role]}'s channel lacks the silences between their messages:"
+                    " record silence too, or leave the recording out"
+                )
+                raise Failure(ERROR_CODE_INVALID_INPUT, reason)
+        return heard
+
+    def _hang_up(self, last: int) -> int:
+        """The frame at which the call ended, or left the agent. 0 if nothing says."""
+        conversation = self.conversation
+        ends = [conversation.end_seconds] if conversation.HasField("end_seconds") else []
+        for event in conversation.events:
+            after = (event.start_seconds - self.tracks.origin) * FPS > last - _CLOCK_SLACK
+            if event.name in ("call_ended", "transfer") and event.start_seconds and after:
+                ends.append(event.start_seconds)
+        seconds = min(ends, default=0) - self.tracks.origin
+        return round(seconds * FPS) if seconds <= MAX_AUDIO_SECONDS else 0
 
     def _find_voice(self, role: Role) -> Voice:
         tracks, count = self.tracks.by_channel, self.tracks.count
@@ -204,15 +264,17 @@ class Call:
             raise Skip(f"no recording holds the {NAMES[role]}")
         own, other = self.timing(role), self._timings[OTHER[role]]
         frames = cover(own.speech, count)
-        if other:
+        if other and other.has_ends:
             frames &= ~cover(other.speech, count)
         return Voice(tracks[pb.CHANNEL_MIXED], self.mix, frames)
 
     def _lack(self, role: Role) -> str:
+        if self.tracks.count and self._recording_stops_early:
+            return "the recording stops before the messages do"
         need = f"give `channels` (for that voice alone, --channels {NAMES[role]}), or"
         if pb.CHANNEL_MIXED not in self.tracks.by_channel:
             need = "give a recording of their channel, or"
         return f"{need} start_seconds and end_seconds on every spoken message"
 
     def _takes_floor(self, role: Role, start: int, end: int) -> bool | None:
-        return wording.takes_floor(self.timed.said(role, start, end))
+        return self.wording.takes_floor(self.timed.said(role, start, end))

@@ -29,6 +29,8 @@ Wanted = Mapping[Channel.ValueType, Extras]
 
 @dataclass
 class Tracks:
+    """A call's audio, ready for analysis."""
+
     by_channel: dict[Channel.ValueType, Track]
     origin: float
     """When frame 0 begins, on the conversation's clock."""
@@ -50,8 +52,7 @@ def read_recordings(context: Context, extras: Wanted, cancelled: threading.Event
             reason = f"the recording's sample rate, {decoder.rate} Hz, is too low for speech"
             raise Failure(ERROR_CODE_INVALID_INPUT, reason)
         wanted = [either] * decoder.channels
-        if len(recording.channels) == decoder.channels and either in extras.values():
-            # Should the channels prove to be copies of a mix, one of them still has everything.
+        if len(recording.channels) == decoder.channels:
             wanted = [extras.get(channel, either) for channel in recording.channels]
         blocks = _blocks(decoder, cancelled, seconds_left)
         seconds = min(decoder.seconds, seconds_left / decoder.channels)
@@ -61,9 +62,13 @@ def read_recordings(context: Context, extras: Wanted, cancelled: threading.Event
             raise Failure(ERROR_CODE_INVALID_INPUT, "the recording's samples are far out of range")
         seconds_left -= power.size / FPS
         roles = channel_roles(recording, context.conversation, power)
+        if len(set(roles)) < len(roles) and set(wanted) != {either}:
+            # The channels proved to hold a mix, so the louder must serve for both parties.
+            blocks = _blocks(Decoder(recording, data), cancelled, math.inf)
+            tracks = read_tracks(blocks, decoder.rate, [either] * decoder.channels, seconds)
         first = round((recording.offset_seconds - origin) * FPS)
         count = max(count, first + power.shape[1])
-        for role, track in _one_each(roles, tracks, wanted).items():
+        for role, track in _one_each(roles, tracks).items():
             parts[role].append((first, track))
     lead = 0
     if parts and not {CHANNEL_AGENT, CHANNEL_USER} <= parts.keys():
@@ -81,11 +86,10 @@ def read_recordings(context: Context, extras: Wanted, cancelled: threading.Event
 
 
 def _one_each(
-    roles: list[Channel.ValueType], tracks: list[Track], extras: list[Extras]
+    roles: list[Channel.ValueType], tracks: list[Track]
 ) -> dict[Channel.ValueType, Track]:
     """One party on several channels of a file is one sound, so the loudest stands for it."""
-    ranks = [(e.value, track.power.sum()) for e, track in zip(extras, tracks, strict=True)]
-    best_last = sorted(range(len(tracks)), key=ranks.__getitem__)
+    best_last = sorted(range(len(tracks)), key=lambda index: tracks[index].power.sum())
     return {roles[i] or CHANNEL_MIXED: tracks[i] for i in best_last}
 
 

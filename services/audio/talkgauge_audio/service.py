@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from talkgauge.v1.conversation_pb2 import NEED_WORDS
 from talkgauge.v1.suite_pb2 import Suite
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_audio.metrics import METRICS, check
@@ -30,6 +31,7 @@ class Worker(WorkerService[Any]):
         check(spec)
         plan.needs_audio = True
         plan.needs.extend(METRICS[type(spec)].needs)
+        plan.needs.extend([NEED_WORDS] if getattr(spec, "to_answer", False) else [])
         # For those that have only timed messages. One with a recording always comes alone.
         plan.batch_size = 64
         return spec

@@ -2,37 +2,40 @@
 
 import io
 import itertools
+import math
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from talkgauge.limits import MAX_AUDIO_CHANNELS, MAX_AUDIO_SAMPLES, MAX_AUDIO_SECONDS
 from talkgauge.v1 import conversation_pb2 as pb
-from talkgauge.v1.result_pb2 import ERROR_CODE_INVALID_INPUT, ERROR_CODE_LIMIT_EXCEEDED
+from talkgauge.v1.result_pb2 import ERROR_CODE_LIMIT_EXCEEDED
 from talkgauge_common.outcomes import Failure
-from talkgauge_common.recordings import wav_header
+from talkgauge_common.recordings import mp3_frames, wav_header
+from talkgauge_common.recordings.samples import BLOCK_FRAMES, Block, Stream, corrupt, finite
 
-Block = NDArray[np.float32]
-
-_BLOCK_FRAMES = 1 << 16
 _HIGHEST_RATE = 384_000
-# What libsndfile reads well. It trusts an MP3's estimated length, and so can stop short.
-_SNDFILE = (b"RIFF", b"RIFX", b"RF64", b"riff", b"fLaC", b"OggS", b"FORM", b".snd", b"caff")
-# Only containers that hold their own audio: a playlist would have FFmpeg open other files.
-_CONTAINERS = "matroska,webm,mov,mp4,m4a,mp3,aac,flac,ogg,wav,amr"
+# What libsndfile reads well.
+_SNDFILE = (
+    b"RIFF",
+    b"RIFX",
+    b"RF64",
+    b"riff",
+    b"fLaC",
+    b"OggS",
+    b"FORM",
+    b".snd",
+    b"caff",
+    b"NIST",
+)
+_FILE_START = re.compile(rb"RIFF....WAVE(?:fmt |JUNK|LIST)|fLaC[\0\x80]\0\0\x22", re.DOTALL)
+_SELF_DESCRIBING = {pb.ENCODING_GSM: "gsm", pb.ENCODING_G722: "g722"}
+_NEGLIGIBLE_SECONDS = 0.5
+_MP3_PADDING = 4 * 1152
+"""The samples that an encoder adds at the ends, and that a decoder may leave out."""
 _UNKNOWN_LENGTH = 1 << 60
-
-
-@dataclass(slots=True)
-class _Source:
-    rate: int
-    channels: int
-    frames: int
-    """As far as can be told without decoding."""
-    blocks: Iterator[Block]
 
 
 class Decoder:
@@ -43,7 +46,7 @@ class Decoder:
         self.rate: int = source.rate
         self.channels: int = source.channels
         if not 0 < self.rate <= _HIGHEST_RATE or not self.channels:
-            raise _corrupt(f"it claims {self.channels} channels at {self.rate:,} Hz")
+            raise corrupt(f"it claims {self.channels} channels at {self.rate:,} Hz")
         if self.channels > MAX_AUDIO_CHANNELS:
             raise _over(f"has {self.channels} channels; the limit is {MAX_AUDIO_CHANNELS}")
         self._check_length(source.frames)
@@ -66,24 +69,81 @@ class Decoder:
             raise _over(f"holds over {MAX_AUDIO_SAMPLES:,} samples: lower its sample rate")
 
 
-def _open(recording: pb.Recording, data: bytes) -> _Source:
+def _open(recording: pb.Recording, data: bytes) -> Stream:
     if not data:
-        raise _corrupt("the file is empty")
+        raise corrupt("the file is empty")
+    if len(parts := _joined_files(data)) > 1:
+        return _in_sequence([_open(recording, part) for part in parts])
     if header := wav_header.parse(data):
+        _refuse_cut_off(header.missing_seconds)
         if header.width:
             return _pcm(header.samples(data), header.rate, header.channels, header.width)
         data = header.mended(data)
     elif recording.encoding or recording.path.lower().endswith((".raw", ".pcm")):
         return _headerless(recording, data)
-    # Of Ogg streams joined end to end, libsndfile would read only the first.
-    chained = data.startswith(b"OggS") and data.find(b"OggS\0\2", 1) > 0
-    return (data.startswith(_SNDFILE) and not chained and _sndfile(data)) or _ffmpeg(data)
+    elif mp3 := mp3_frames.count(data):
+        return _mp3(data, mp3)
+    if data.startswith(b"OggS"):
+        _refuse_cut_off(math.inf if _ends_inside_a_page(data) else 0)
+        # Of streams joined end to end, libsndfile would read only the first.
+        if data.find(b"OggS\0\2", 1) > 0:
+            return _ffmpeg(data)
+    return (data.startswith(_SNDFILE) and _sndfile(data)) or _ffmpeg(data)
 
 
-def _headerless(recording: pb.Recording, data: bytes) -> _Source:
+def _joined_files(data: bytes) -> list[bytes]:
+    """WAV or FLAC files that were written end to end, as a recorder's pieces often are."""
+    # A WAV file that is as long as it says needs no search.
+    if not _FILE_START.match(data) or int.from_bytes(data[4:8], "little") + 8 == len(data):
+        return [data]
+    starts = [found.start() for found in _FILE_START.finditer(data)]
+    return [data[start:end] for start, end in itertools.pairwise([*starts, len(data)])]
+
+
+def _in_sequence(parts: list[Stream]) -> Stream:
+    if len({(part.rate, part.channels) for part in parts}) > 1:
+        raise corrupt("it is several files joined, which differ in sample rate or channels")
+    blocks = itertools.chain.from_iterable(part.blocks for part in parts)
+    return Stream(parts[0].rate, parts[0].channels, sum(part.frames for part in parts), blocks)
+
+
+def _mp3(data: bytes, counted: mp3_frames.Frames) -> Stream:
+    """libsndfile is twice as fast, but stops at its estimate of the length, and skips damage."""
+    if counted.whole and (source := _sndfile(data)):
+        _refuse_cut_off((counted.claimed_samples - counted.samples) / counted.rate)
+        if abs(source.frames - counted.samples) <= _MP3_PADDING:
+            return source
+    source = _ffmpeg(data)
+    source.blocks = _at_least(counted.claimed_samples, counted.rate, source.blocks)
+    return source
+
+
+def _at_least(frames: int, rate: int, blocks: Iterator[Block]) -> Iterator[Block]:
+    for block in blocks:
+        frames -= len(block)
+        yield block
+    _refuse_cut_off(frames / rate)
+
+
+def _ends_inside_a_page(ogg: bytes) -> bool:
+    page = ogg[ogg.rfind(b"OggS\0") :]
+    segments = page[26] if len(page) > 26 else 0
+    return len(page) < 27 + segments + sum(page[27 : 27 + segments])
+
+
+def _refuse_cut_off(missing_seconds: float) -> None:
+    """What is left would give the numbers of a part of the call, as if they were the whole's."""
+    if missing_seconds > _NEGLIGIBLE_SECONDS:
+        amount = f" and lacks {missing_seconds:.1f} s" if missing_seconds < math.inf else ""
+        raise corrupt(f"the file is cut off{amount}. Fetch or copy it again")
+
+
+def _headerless(recording: pb.Recording, data: bytes) -> Stream:
     rate, channels = recording.sample_rate_hz, len(recording.channels) or 1
+    if codec := _SELF_DESCRIBING.get(recording.encoding):
+        return _ffmpeg(data, codec)
     if not recording.encoding or not 0 < rate <= _HIGHEST_RATE:
-        raise _corrupt(
+        raise corrupt(
             "audio without a header needs its `encoding` and `sample_rate_hz`"
             " (--encoding and --sample-rate)"
         )
@@ -92,11 +152,11 @@ def _headerless(recording: pb.Recording, data: bytes) -> _Source:
     subtype = {pb.ENCODING_MULAW: "ULAW", pb.ENCODING_ALAW: "ALAW"}.get(recording.encoding)
     layout = {"format": "RAW", "subtype": subtype, "samplerate": rate, "channels": channels}
     if not subtype or not (source := _sndfile(data, **layout)):
-        raise _corrupt("its encoding or its number of channels is not supported")
+        raise corrupt("its encoding or its number of channels is not supported")
     return source
 
 
-def _pcm(data: memoryview, rate: int, channels: int, width: int) -> _Source:
+def _pcm(data: memoryview, rate: int, channels: int, width: int) -> Stream:
     frames = len(data) // (width * channels)
     samples = np.frombuffer(data, f"<i{width}", frames * channels).reshape(frames, channels)
     # 24 bits belong at the top of their 4 bytes, but ALSA's recorders put them at the bottom.
@@ -109,16 +169,16 @@ def _pcm(data: memoryview, rate: int, channels: int, width: int) -> _Source:
     )
 
     def blocks() -> Iterator[Block]:
-        for first in range(0, frames, _BLOCK_FRAMES):
-            whole = samples[first : first + _BLOCK_FRAMES]
+        for first in range(0, frames, BLOCK_FRAMES):
+            whole = samples[first : first + BLOCK_FRAMES]
             block = (whole << 8 if low else whole).astype(np.float32)
             block *= np.float32(2.0 ** (1 - 8 * width))
             yield block
 
-    return _Source(rate, channels, frames, blocks())
+    return Stream(rate, channels, frames, blocks())
 
 
-def _sndfile(data: bytes, **layout: Any) -> _Source | None:
+def _sndfile(data: bytes, **layout: Any) -> Stream | None:
     """None for what libsndfile does not take, such as a FLAC stream of unknown length."""
     import soundfile
 
@@ -130,119 +190,20 @@ def _sndfile(data: bytes, **layout: Any) -> _Source | None:
     def blocks() -> Iterator[Block]:
         try:
             with file:
-                while len(block := file.read(_BLOCK_FRAMES, "float32", always_2d=True)):
-                    yield _finite(block)
+                while len(block := file.read(BLOCK_FRAMES, "float32", always_2d=True)):
+                    yield finite(block)
         except soundfile.LibsndfileError as error:
-            raise _corrupt(error.error_string) from None
+            raise corrupt(error.error_string) from None
 
     if file.frames >= _UNKNOWN_LENGTH:
         return None
-    return _Source(file.samplerate, file.channels, file.frames, blocks())
+    return Stream(file.samplerate, file.channels, file.frames, blocks())
 
 
-def _ffmpeg(data: bytes) -> _Source:
-    import av
+def _ffmpeg(data: bytes, headerless: str | None = None) -> Stream:
+    from talkgauge_common.recordings import ffmpeg
 
-    try:
-        container = _container(data)
-        stream = container.streams.audio[0]
-        frames = _decoded(container, stream)
-        # Only a decoded frame is sure of its rate and channels.
-        if (first := next(frames, None)) is None:
-            raise _corrupt("it holds no audio")
-        seconds = (container.duration or 0) / av.time_base
-        if not 0 < seconds <= MAX_AUDIO_SECONDS:
-            seconds = _counted_seconds(data)
-    except (av.FFmpegError, EOFError):
-        raise _corrupt(
-            "it is damaged, or is not WAV, FLAC, MP3, Ogg, WebM or M4A. Audio without a header"
-            " needs its `encoding` and `sample_rate_hz`"
-        ) from None
-    rate = first.sample_rate
-    blocks = _ffmpeg_blocks(container, first, frames)
-    return _Source(rate, first.layout.nb_channels, round(seconds * rate), blocks)
-
-
-def _container(data: bytes) -> Any:
-    import av
-
-    only = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
-    container = av.open(io.BytesIO(data), "r", container_options=only, metadata_errors="ignore")
-    if not container.streams.audio or container.streams.audio[0].codec_context is None:
-        raise _corrupt("it has no audio track that can be read")
-    return container
-
-
-def _counted_seconds(data: bytes) -> float:
-    """The length by its packets, which is quick, for a stream whose header gives none."""
-    with _container(data) as container:
-        stream = container.streams.audio[0]
-        limit, total = int((MAX_AUDIO_SECONDS + 2) / stream.time_base), 0
-        for packet in container.demux(stream):
-            if (total := total + (packet.duration or 0)) > limit:
-                break
-        return float(total * stream.time_base)
-
-
-def _decoded(container: Any, stream: Any) -> Iterator[Any]:
-    """The frames. Damage at either end, such as a tag or a cut-off packet, loses no speech."""
-    import av
-
-    damaged = begun = False
-    for packet in container.demux(stream):
-        try:
-            frames = packet.decode()
-        except av.InvalidDataError:
-            damaged = begun
-            continue
-        if frames and damaged and packet.size:
-            raise _corrupt("it is damaged part of the way through")
-        begun = begun or bool(frames)
-        yield from frames
-
-
-def _ffmpeg_blocks(container: Any, first: Any, rest: Iterator[Any]) -> Iterator[Block]:
-    import av
-
-    rate, channels = first.sample_rate, first.layout.nb_channels
-    tick = float(first.time_base or 0) * rate
-    # A codec's frames are short, so they are converted only once a block has gathered.
-    queue, converter = av.AudioFifo(), av.AudioResampler("flt")
-
-    def gathered() -> Iterator[Block]:
-        for whole in converter.resample(queue.read()) if queue.samples else ():
-            plane: Any = whole.planes[0]
-            samples = np.frombuffer(plane, np.float32, whole.samples * channels)
-            yield _finite(samples.reshape(-1, channels).copy())
-
-    try:
-        with container:
-            due = (first.pts or 0) * tick
-            for frame in itertools.chain([first], rest):
-                # Recorders leave silence out, and keep its length only in the timestamps.
-                if (pts := frame.pts) is not None and (gap := round(pts * tick - due)) > rate // 20:
-                    yield from gathered()
-                    for done in range(0, gap, _BLOCK_FRAMES):
-                        yield np.zeros((min(gap - done, _BLOCK_FRAMES), channels), np.float32)
-                    due += gap
-                due += frame.samples
-                frame.pts = None
-                queue.write(frame)
-                if queue.samples >= _BLOCK_FRAMES:
-                    yield from gathered()
-            yield from gathered()
-    except (av.FFmpegError, ValueError):
-        raise _corrupt("it is damaged, or changes format part of the way through") from None
-
-
-def _finite(block: Block) -> Block:
-    if not np.isfinite(block).all():
-        raise _corrupt("it holds NaN or infinite samples")
-    return block
-
-
-def _corrupt(cause: str) -> Failure:
-    return Failure(ERROR_CODE_INVALID_INPUT, f"the recording cannot be decoded: {cause}")
+    return ffmpeg.decode(data, headerless)
 
 
 def _over(cause: str) -> Failure:

@@ -18,6 +18,10 @@ _FPS = 100
 _PARTIES = {pb.ROLE_AGENT: pb.CHANNEL_AGENT, pb.ROLE_USER: pb.CHANNEL_USER}
 _NAMES = contract.enum_names(pb.Channel.DESCRIPTOR)
 _SILENCE = 1e-6
+# The share of a sound's energy that a lossy codec moves between frames.
+_CODEC_CHANGE = 0.04
+# A channel 30 dB under the other holds no voice of its own.
+_SILENT_SHARE = 1e-3
 # Each party must talk alone for this long before the times are taken as evidence.
 _LEAST_FRAMES = 50
 # How much louder two channels are, between them, while one party talks than the other.
@@ -49,7 +53,10 @@ def channel_roles(recording: pb.Recording, conversation: pb.Conversation, power:
         return [pb.CHANNEL_MIXED]
     usual = list(recording.platform_channels)
     roles = stated or (usual if len(usual) == count else [])
-    heard = _order_heard(_talking(conversation, recording.offset_seconds, power), power, roles)
+    talking = _talking(conversation, recording.offset_seconds, power)
+    if count == 2 and _one_holds_both(talking, power):
+        return [pb.CHANNEL_MIXED] * count
+    heard = _order_heard(talking, power, roles)
     if not roles and not heard:
         raise _unusable(f"the recording has {count} channels: say who is on each, {_HOW}")
     if roles and heard:
@@ -62,9 +69,28 @@ def channel_roles(recording: pb.Recording, conversation: pb.Conversation, power:
 
 
 def _are_copies(power: Power) -> bool:
-    """Whether one sound is on every channel, to within what a codec changes."""
-    total = power[0].sum(dtype=np.float64)
-    return all(np.abs(other - power[0]).sum(dtype=np.float64) <= total / 25 for other in power[1:])
+    """Whether one sound is on every channel, at any levels, to within what a codec changes."""
+    totals = power.sum(axis=1, dtype=np.float64)
+    if not totals.all():
+        return not totals.any()
+    shapes = power / totals[:, None]
+    return all(np.abs(other - shapes[0]).sum() <= _CODEC_CHANGE for other in shapes[1:])
+
+
+def _one_holds_both(talking: NDArray[np.int8], power: Power) -> bool:
+    """Whether one of two channels is silent, and the other sounds whenever either party talks.
+
+    A mute agent also leaves its channel silent, but then the other is quiet during its messages.
+    """
+    quiet, loud = sorted(power, key=np.sum)
+    if quiet.sum() > loud.sum() * _SILENT_SHARE:
+        return False
+    groups = [loud[talking == who] for who in (1, -1, 0)]
+    if min(map(len, groups)) < _LEAST_FRAMES:
+        return False
+    agent, user = (np.median(frames) for frames in groups[:2])
+    background = np.quantile(groups[2], 0.25) + _SILENCE
+    return bool(min(agent, user) > background * 10 ** (_CLEAR_DB / 10))
 
 
 def _talking(conversation: pb.Conversation, offset: float, power: Power) -> NDArray[np.int8]:

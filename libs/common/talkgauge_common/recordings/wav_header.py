@@ -4,6 +4,8 @@ import re
 import struct
 from dataclasses import dataclass
 
+from talkgauge.limits import MAX_AUDIO_BYTES
+
 _PCM, _EXTENSIBLE = 1, 0xFFFE
 _MOST_CHUNKS = 1000
 _CHUNK_NAME = re.compile(rb"[A-Za-z_][A-Za-z0-9_ ]{3}")
@@ -11,6 +13,8 @@ _CHUNK_NAME = re.compile(rb"[A-Za-z_][A-Za-z0-9_ ]{3}")
 
 @dataclass(frozen=True, slots=True)
 class Header:
+    """What a WAV file says of itself, corrected by what it holds."""
+
     rate: int
     channels: int
     width: int
@@ -19,6 +23,8 @@ class Header:
     size: int
     """The bytes of samples that the file really holds."""
     understated: bool
+    missing_seconds: float
+    """How much of what the header claims the file lacks."""
 
     def samples(self, data: bytes) -> memoryview:
         return memoryview(data)[self.start : self.start + self.size]
@@ -50,7 +56,7 @@ def parse(data: bytes) -> Header | None:
 
 
 def _header(data: bytes, layout: bytes, start: int, claimed: int) -> Header:
-    code, channels, rate, _, frame_bytes, bits = struct.unpack_from("<HHIIHH", layout)
+    code, channels, rate, byte_rate, frame_bytes, bits = struct.unpack_from("<HHIIHH", layout)
     if code == _EXTENSIBLE:
         code = int.from_bytes(layout[24:26], "little")
         bits = int.from_bytes(layout[18:20], "little") or bits
@@ -62,9 +68,10 @@ def _header(data: bytes, layout: bytes, start: int, claimed: int) -> Header:
     understated = held - claimed > (64 if claimed else 0) and not any(
         _is_trailer(data, start + claimed + padding) for padding in (0, 1)
     )
-    return Header(
-        rate, channels, width, start, held if understated else min(claimed, held), understated
-    )
+    # A writer that streams may instead claim more than any recording holds.
+    missing = (claimed - held) / byte_rate if byte_rate and claimed <= MAX_AUDIO_BYTES else 0
+    size = held if understated else min(claimed, held)
+    return Header(rate, channels, width, start, size, understated, missing)
 
 
 def _is_trailer(data: bytes, position: int) -> bool:

@@ -14,19 +14,23 @@ def dead_air(spec: DeadAir, call: Call) -> Score:
     else:
         agent, user = (cover(call.timing(role).speech, call.length) for role in NAMES)
         speech, source = agent | user, call.source(*NAMES)
-    if not speech.any():
+    if not speech.any() and not call.is_known_silent:
         raise Skip("nobody speaks")
+    least = round(spec.min_silence_seconds * FPS, 6)
     silences = runs(~(speech | call.music))
-    silences = silences[lengths(silences) > round(spec.min_silence_seconds * FPS, 6)]
-    seconds = lengths(silences) / FPS
+    timeline = call.lasting(silences[lengths(silences) > least], ROLE_UNSPECIFIED)
+    timeline += [
+        call.item(phrase.start, phrase.end, role, phrase.silent / FPS, "somewhere in this message")
+        for role in NAMES
+        for phrase in call.unplaced_silences(role)
+        if phrase.silent > least
+    ]
+    timeline.sort(key=lambda item: item.start_seconds)
+    seconds = [item.number for item in timeline]
     return Score(
-        float(lengths(silences).sum() / FPS),
-        f"Silences of over {spec.min_silence_seconds:g} s: {len(silences)}.",
+        round(sum(seconds), 2),
+        f"Silences of over {spec.min_silence_seconds:g} s: {len(seconds)}.",
         "seconds",
-        call.lasting(silences, ROLE_UNSPECIFIED),
-        {
-            "count": len(silences),
-            "longest_seconds": float(seconds.max(initial=0)),
-            "source": source,
-        },
+        timeline,
+        {"count": len(seconds), "longest_seconds": max(seconds, default=0.0), "source": source},
     )

@@ -10,7 +10,8 @@ def speaking_time(spec: SpeakingTime, call: Call) -> Score:
     timing = call.timing(spec.role)
     if not call.length:
         raise Skip("the recording is empty")
-    seconds, whole = float(lengths(timing.speech).sum() / FPS), call.length / FPS
+    silent = sum(phrase.silent for phrase in call.unplaced_silences(spec.role))
+    seconds, whole = float(max(lengths(timing.speech).sum() - silent, 0) / FPS), call.length / FPS
     return Score(
         100 * seconds / whole,
         f"The {NAMES[spec.role]} speaks for {seconds:.1f} s of {whole:.1f} s.",

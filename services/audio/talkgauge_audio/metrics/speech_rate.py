@@ -11,8 +11,9 @@ def speech_rate(spec: SpeechRate, call: Call) -> Score:
     if not (words := call.timed.word_counts[spec.role]):
         raise Skip(f"the transcript has none of the {name}'s words")
     # Every word counts, backchannels too, so every stretch of speech must.
-    talk = join(timing.speech, round(spec.max_pause_seconds * FPS) + 1)
-    if (seconds := float(lengths(talk).sum() / FPS)) < 1:
+    longest = round(spec.max_pause_seconds * FPS)
+    waiting = sum(p.silent for p in call.unplaced_silences(spec.role) if p.silent > longest)
+    if (seconds := float((lengths(join(timing.speech, longest + 1)).sum() - waiting) / FPS)) < 1:
         raise Skip(f"the {name} speaks for under a second")
     return Score(
         60 * words / seconds,

@@ -7,7 +7,7 @@ from talkgauge_common.outcomes import Score, Skip
 
 
 def time_to_first_audio(spec: TimeToFirstAudio, call: Call) -> Score:
-    timing, name = call.timing(spec.role), NAMES[spec.role]
+    timing, name = call.timing(spec.role, ends=False), NAMES[spec.role]
     if not len(timing.speech):
         raise Skip(f"the {name} never speaks")
     seconds = max(0.0, call.seconds(timing.speech[0, 0]))

@@ -5,7 +5,7 @@ from talkgauge.v1.audio_pb2 import YieldTime
 from talkgauge.v1.measure_pb2 import AGGREGATION_COUNT
 from talkgauge_audio.call import AGENT, USER, Call
 from talkgauge_audio.signal.frames import FPS
-from talkgauge_common.outcomes import Score, Skip
+from talkgauge_common.outcomes import NotApplicable, Score
 
 
 def yield_time(spec: YieldTime, call: Call) -> Score:
@@ -18,7 +18,9 @@ def yield_time(spec: YieldTime, call: Call) -> Score:
     found = sorted((start, end) for end, start in first.items())
     counting = spec.aggregation == AGGREGATION_COUNT
     if not found and not counting:
-        raise Skip("the user never interrupts" + f"; the agent {stopped}" * bool(backchannels))
+        raise NotApplicable(
+            "the user never interrupts" + f"; the agent {stopped}" * bool(backchannels)
+        )
     return Score(
         round(aggregate([(end - start) / FPS for start, end in found], spec.aggregation), 4),
         f"Times the agent was interrupted: {len(found)}. It {stopped}.",
