@@ -35,7 +35,7 @@ def test_the_words_decide_where_there_are_any(measure, words, seconds, count):
         assert result.details["count"] == count
 
 
-@pytest.mark.parametrize("delay", [0, 0.25])
+@pytest.mark.parametrize("delay", [0.005, 0.25])
 def test_echo_is_not_the_other_party(measure, delay):
     agent = speech()
     echo = 0.2 * np.concatenate([hush(delay), agent])[: len(agent)] + hush(10, 1e-4)

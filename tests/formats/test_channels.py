@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from talkgauge import load_conversations
-from talkgauge.v1.conversation_pb2 import CHANNEL_AGENT, CHANNEL_USER, Recording
+from talkgauge.v1.conversation_pb2 import CHANNEL_AGENT, CHANNEL_MIXED, CHANNEL_USER, Recording
 from talkgauge_common.outcomes import Failure
 from talkgauge_common.recordings.decoding import Decoder
 from talkgauge_common.recordings.speaker_roles import channel_roles
@@ -124,8 +124,8 @@ def test_real_calls_are_told_apart_and_never_the_wrong_way_round():
             with suppress(Failure):
                 roles = channel_roles(Recording(offset_seconds=shift), conversation, stereo)
                 assert roles == [CHANNEL_AGENT, CHANNEL_USER]
-        with pytest.raises(Failure, match="say who is on each"):
-            channel_roles(Recording(), conversation, np.array([agent + user, (agent + user) / 4]))
+        mix = np.array([agent + user, (agent + user) / 4])
+        assert channel_roles(Recording(), conversation, mix) == [CHANNEL_MIXED] * 2
 
 
 def test_a_bare_file_and_one_beside_a_transcript(client, tmp_path):

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from talkgauge_audio.wording import is_noise
 from talkgauge_common.conversation.transcript import times, words
 from talkgauge_common.outcomes import Failure
 
-Role = pb.Role.ValueType
+Role: TypeAlias = pb.Role.ValueType
 
 _ROLES = (ROLE_AGENT, ROLE_USER, ROLE_MUSIC)
 _LATEST_SECONDS = 6 * MAX_AUDIO_SECONDS

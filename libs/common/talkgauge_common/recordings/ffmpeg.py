@@ -13,9 +13,8 @@ from talkgauge_common.recordings.samples import BLOCK_FRAMES, Block, Stream, cor
 
 # Only containers that hold their own audio: a playlist would have FFmpeg open other files.
 _CONTAINERS = (
-    "aac,ac3,aiff,amr,amrnb,amrwb,ape,asf,au,avi,caf,codec2,dss,dts,eac3,flac,flv,g722,gsm,ilbc,"
-    "ircam,loas,matroska,mov,mp3,mpc,mpc8,mpeg,mpegts,mxf,nistsphere,nut,ogg,oma,qcp,rm,shn,sox,"
-    "tak,truehd,tta,voc,w64,wav,wv,xwma"
+    "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,eac3,flac,flv,ilbc,ircam,matroska,mov,mp3,mpc,mpc8,"
+    "mpeg,mpegts,mxf,nistsphere,nut,ogg,oma,qcp,rm,shn,sox,tak,tta,voc,w64,wav,wv,xwma"
 )
 
 
@@ -41,7 +40,7 @@ def decode(data: bytes, headerless: str | None = None) -> Stream:
 
 
 def _container(data: bytes, headerless: str | None) -> Any:
-    only = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
+    only = {"format_whitelist": headerless or _CONTAINERS, "protocol_whitelist": "none"}
     container = av.open(
         io.BytesIO(data), "r", headerless, container_options=only, metadata_errors="ignore"
     )
