@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from talkgauge import TalkgaugeError, __version__
+from talkgauge.results.phrases import printable
 from talkgauge_cli import commands
 
 BAD_INPUT = 2
@@ -30,7 +31,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except (TalkgaugeError, OSError) as error:
-            failure = click.ClickException(str(error))
+            failure = click.ClickException("\n".join(map(printable, str(error).split("\n"))))
             failure.exit_code = BAD_INPUT  # type: ignore[misc]
             raise failure from None
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from talkgauge import contract, jsontext
 from talkgauge.contract.proto_dict import to_plain
 from talkgauge.errors import suggest
+from talkgauge.results.bounds import bounds_in
 from talkgauge.v1.check_pb2 import ApiState
 from talkgauge.v1.conversation_pb2 import NEED_ACTIVITY, NEED_HEARD_WORDS
 from talkgauge.v1.evaluator_pb2 import MetricIdentity
@@ -49,6 +50,7 @@ class CompiledMetric:
             definition_hash=self.identity.definition_hash,
             measure_hash=self.identity.measure_hash,
             setup=self.identity.setup,
+            has_effects=self.identity.has_effects,
             target_json=_as_in_files(metric.target),
             gate_json=_as_in_files(metric.gate),
         )
@@ -119,6 +121,8 @@ class CompiledMetric:
             self.target = ResultTest(target, self.plan, "target")
         elif gate.HasField("min_pass_rate"):
             raise Invalid("gate.min_pass_rate", "needs a target")
+        if gate.HasField("findings") and not bounds_in(to_plain(gate.findings)):
+            raise Invalid("gate.findings", "needs a bound: gt, gte, lt or lte")
         for field, _ in gate.ListFields():
             if field.message_type and self.plan.gives_label:
                 raise Invalid(f"gate.{field.name}", "does not apply, as the metric gives a label")

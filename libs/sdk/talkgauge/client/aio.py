@@ -56,6 +56,8 @@ class AsyncClient:
         self._open_endpoint = open_endpoint
         self._links: dict[asyncio.AbstractEventLoop, Link] = {}
         self._patience = _FIRST_CONTACT_SECONDS
+        self._validated = b"", True
+        """The last suite that was validated and whether it needs audio, to save asking again."""
 
     async def evaluate(
         self, conversation: ConversationLike, suite: SuiteLike = None, **options: Unpack[Options]
@@ -104,11 +106,15 @@ class AsyncClient:
             )
         start = pb.StreamStart(**_choice(suite), options=pb.RunOptions(**options))
         endpoint = await self._ready()
+        known, needs_audio = self._validated
+        same = known and known == start.suite.SerializeToString()
         early: dict[int, Evaluation] = {}
         due = 0
         async with (
             aclosing(Feed(conversations)) as feed,
-            aclosing(Session(endpoint, start, feed).answers()) as answers,
+            aclosing(
+                Session(endpoint, start, feed, needs_audio if same else None).answers()
+            ) as answers,
         ):
             async for entry, response in answers:
                 evaluation = Evaluation(entry.conversation, response, entry.error)
@@ -124,7 +130,11 @@ class AsyncClient:
 
     async def validate(self, suite: SuiteLike = None) -> pb.ValidateResponse:
         """Find a suite's faults without scoring anything."""
-        return await self.call(rpcs.VALIDATE, pb.ValidateRequest(**_choice(suite)))
+        request = pb.ValidateRequest(**_choice(suite))
+        report = await self.call(rpcs.VALIDATE, request)
+        if report.valid:
+            self._validated = request.suite.SerializeToString(), report.needs_audio
+        return report
 
     async def list_suites(self) -> list[pb.NamedSuite]:
         """The suites that can be used by name."""

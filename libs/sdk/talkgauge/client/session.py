@@ -62,7 +62,11 @@ class Session:
     """Sends conversations on a stream, and on a new one whenever that breaks."""
 
     def __init__(
-        self, endpoint: Endpoint, start: pb.StreamStart, source: AsyncIterator[StreamItem]
+        self,
+        endpoint: Endpoint,
+        start: pb.StreamStart,
+        source: AsyncIterator[StreamItem],
+        needs_audio: bool | None = None,
     ) -> None:
         self._endpoint = endpoint
         self._start = start
@@ -70,7 +74,7 @@ class Session:
         self._source = source
         self._positions = itertools.count()
         self._waiting: list[Entry] = []
-        self._needs_audio: bool | None = None
+        self._needs_audio = needs_audio
 
     def add(self, conversation: Conversation, *, maybe_begun: bool) -> None:
         """Put a conversation ahead of the source."""

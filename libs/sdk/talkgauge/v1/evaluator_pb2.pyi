@@ -190,7 +190,7 @@ class ResultRecord(_message.Message):
     """When it was scored."""
     @_builtins.property
     def results(self) -> _containers.RepeatedCompositeFieldContainer[_result_pb2.MetricResult]:
-        """One for each metric. Empty if there is an `error`."""
+        """One for each metric. Beside an `error`, only those that `--resume` kept from an earlier run."""
 
     @_builtins.property
     def error(self) -> _result_pb2.Error:

@@ -7,7 +7,7 @@ from talkgauge.v1 import evaluator_pb2 as talkgauge_dot_v1_dot_evaluator__pb2
 from talkgauge.v1 import judge_pb2 as talkgauge_dot_v1_dot_judge__pb2
 from talkgauge.v1 import sql_pb2 as talkgauge_dot_v1_dot_sql__pb2
 
-GRPC_GENERATED_VERSION = '1.86.1'
+GRPC_GENERATED_VERSION = '1.81.2'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 

@@ -200,6 +200,7 @@ class MetricResult(_message.Message):
     SETUP_FIELD_NUMBER: _builtins.int
     SKIP_KIND_FIELD_NUMBER: _builtins.int
     TRANSCRIBED_BY_FIELD_NUMBER: _builtins.int
+    HAS_EFFECTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The metric's name."""
     status: Global___Status.ValueType
@@ -238,6 +239,8 @@ class MetricResult(_message.Message):
     """Set when SKIPPED."""
     transcribed_by: _builtins.str
     """The speech model that made the words or times that it rests on. Empty if none did."""
+    has_effects: _builtins.bool
+    """Its metric may change outside state, as a POST does."""
     @_builtins.property
     def timeline(self) -> _containers.RepeatedCompositeFieldContainer[Global___TimelineItem]:
         """Where in the conversation the findings lie."""
@@ -269,10 +272,11 @@ class MetricResult(_message.Message):
         setup: _builtins.str = ...,
         skip_kind: Global___SkipKind.ValueType = ...,
         transcribed_by: _builtins.str = ...,
+        has_effects: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_passed", b"_passed", "_retryable", b"_retryable", "label", b"label", "number", b"number", "passed", b"passed", "retryable", b"retryable", "usage", b"usage", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_passed", b"_passed", "_retryable", b"_retryable", "code", b"code", "definition_hash", b"definition_hash", "details_json", b"details_json", "explanation", b"explanation", "gate_json", b"gate_json", "label", b"label", "measure_hash", b"measure_hash", "name", b"name", "number", b"number", "passed", b"passed", "reason", b"reason", "retryable", b"retryable", "setup", b"setup", "skip_kind", b"skip_kind", "status", b"status", "target_json", b"target_json", "timeline", b"timeline", "transcribed_by", b"transcribed_by", "unit", b"unit", "usage", b"usage", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_passed", b"_passed", "_retryable", b"_retryable", "code", b"code", "definition_hash", b"definition_hash", "details_json", b"details_json", "explanation", b"explanation", "gate_json", b"gate_json", "has_effects", b"has_effects", "label", b"label", "measure_hash", b"measure_hash", "name", b"name", "number", b"number", "passed", b"passed", "reason", b"reason", "retryable", b"retryable", "setup", b"setup", "skip_kind", b"skip_kind", "status", b"status", "target_json", b"target_json", "timeline", b"timeline", "transcribed_by", b"transcribed_by", "unit", b"unit", "usage", b"usage", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__passed: _TypeAlias = _typing.Literal["passed"]  # noqa: Y015
     _WhichOneofArgType__passed: _TypeAlias = _typing.Literal["_passed", b"_passed"]  # noqa: Y015

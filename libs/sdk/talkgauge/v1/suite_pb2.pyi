@@ -510,7 +510,9 @@ class Gate(_message.Message):
     min_pass_rate: _builtins.float
     """The least share of measured conversations that meet the target."""
     min_coverage: _builtins.float
-    """The least share of conversations that were measured."""
+    """The least share of conversations that were measured. Without it, a run fails if most of those
+    to which the metric applies lack what it reads.
+    """
     @_builtins.property
     def mean(self) -> Global___Bounds:
         """Bounds on the mean."""
