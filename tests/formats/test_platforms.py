@@ -134,8 +134,8 @@ def test_an_unknown_shape_names_the_formats():
         ({"mesages": []}, "Did you mean 'messages'"),
         ({"messages": [], "recording": []}, "Did you mean 'recordings'"),
         ({"messages": [{"role": "user", "content": "a", "start": 1}]}, "mean 'start_seconds'"),
-        ({"messages": [{"role": "user", "text": "private"}]}, r"messages\[0\].text: unknown key"),
-        ({"messages": [{"speaker": "user", "content": "private"}]}, r"\[0\].role: is required"),
+        ({"messages": [{"role": "user", "line": "private"}]}, r"messages\[0\].line: unknown key"),
+        ({"messages": [{"who": "user", "content": "private"}]}, r"\[0\].role: is required"),
         ({"messages": [{"role": "agnet", "content": "a"}]}, "Did you mean 'agent'"),
         ({"messages": ["private"]}, "expected keys and values, not text"),
         ({"messages": [{"role": "user", "content": [{"type": "x"}]}]}, "holds no text"),
@@ -233,10 +233,12 @@ def test_vapis_duration_is_in_milliseconds_and_its_tracks_are_preferred():
     del call["artifact"]["messages"][0]["endTime"]
     call["artifact"]["recording"] = {"stereoUrl": "s"}
     assert read(call)["messages"][0]["end_seconds"] == 2.5
-    assert read(call)["recordings"] == [{"url": "s", "platform_channels": ["user", "agent"]}]
+    assert read(call)["recordings"] == [
+        {"url": "s", "platform_channels": ["user", "agent"], "from_export": True}
+    ]
     call["artifact"]["recording"]["mono"] = {"assistantUrl": "a", "customerUrl": "c"}
     tracks = [{"url": "a", "channels": ["agent"]}, {"url": "c", "channels": ["user"]}]
-    assert read(call)["recordings"] == tracks
+    assert read(call)["recordings"] == [track | {"from_export": True} for track in tracks]
 
 
 def test_retells_events_and_a_transcript_without_tools():
@@ -311,8 +313,8 @@ REFUND = [{"name": "refund"}]
         ({"messages": [SAID, {"role": "tool", "name": "refund", "content": "ok"}]}, None),
         ({"transcript": [SAID, {"role": "tool", "name": "refund", "content": "ok"}]}, None),
         ({"messages": [SAID], "tool_calls": REFUND}, None),
-        ({"messages": [SAID | {"toolInvocations": REFUND}]}, None),
-        ({"messages": [SAID | {"additional_kwargs": {"tool_calls": REFUND}}]}, None),
+        ({"messages": [SAID | {"toolInvocations": REFUND}]}, 0),
+        ({"messages": [SAID | {"additional_kwargs": {"tool_calls": REFUND}}]}, 0),
         ({"messages": [SAID | {"tool_calls": REFUND}], "tools_called": REFUND}, 0),
         ({"messages": [SAID], "tools": REFUND, "tool_calls": [], "parallel_tool_calls": True}, 1),
     ],
@@ -324,8 +326,7 @@ def test_calls_that_could_not_be_read_are_not_taken_for_none(score, conversation
 @pytest.mark.parametrize("content", [None, ""])
 def test_words_beside_an_empty_content_are_not_lost_unseen(content):
     message = {"role": "assistant", "content": content, "text": "I promise."}
-    with pytest.raises(ValueError, match="unknown key 'text'"):
-        conversation_from_plain({"messages": [message]})
+    assert said({"messages": [message]}) == ["I promise."]
 
 
 def said(value):

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from talkgauge import jsontext
-from talkgauge.inputs.formats import is_message
+from talkgauge.inputs.formats.chat_message import is_message
 
 LINES_SUFFIXES = (".jsonl", ".ndjson")
 

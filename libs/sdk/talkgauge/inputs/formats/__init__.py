@@ -18,7 +18,11 @@ from talkgauge.v1 import conversation_pb2 as pb
 
 NAMES = contract.enum_names(pb.Format.DESCRIPTOR)
 
-_CHATS = (pb.FORMAT_TALKGAUGE, pb.FORMAT_OPENAI, pb.FORMAT_ANTHROPIC)
+_CHATS = (
+    *(pb.FORMAT_TALKGAUGE, pb.FORMAT_OPENAI, pb.FORMAT_ANTHROPIC, pb.FORMAT_BEDROCK),
+    *(pb.FORMAT_GEMINI, pb.FORMAT_LANGCHAIN, pb.FORMAT_VERCEL, pb.FORMAT_DEEPEVAL),
+    pb.FORMAT_GENAI,
+)
 # In the order in which they are tried: ElevenLabs and Coval both have a `transcript`.
 _PLATFORMS = (
     pb.FORMAT_VAPI,
@@ -37,6 +41,7 @@ _BARE_LISTS = {
     "timeInCallSecs": (pb.FORMAT_ELEVENLABS, "transcript"),
     "start_time": (pb.FORMAT_COVAL, "transcript"),
 }
+_WITH_TOOL_CALLS = {"time_in_call_secs", "timeInCallSecs", "start_time", "secondsFromStart"}
 # Fields of ours that a user may add to a platform's object.
 _ADDED = ("recordings", "test_case", "observations")
 
@@ -96,13 +101,6 @@ def unpack(conversation: pb.Conversation) -> Sequence[pb.Channel.ValueType]:
     return stereo
 
 
-def is_message(value: Any) -> bool:
-    """Whether it is one entry of a transcript, rather than a whole conversation."""
-    if not isinstance(value, dict) or value.keys() & {"messages", "transcript", "metric_type"}:
-        return False
-    return "role" in value or value.get("type") in chat.ITEM_TYPES
-
-
 def _read_payload(conversation: pb.Conversation) -> Reading:
     if conversation.payload_format and conversation.payload_format not in NAMES:
         raise ValueError("its format is one that this version does not know")
@@ -127,8 +125,10 @@ def _recognised(value: Mapping[str, Any]) -> pb.Format.ValueType:
 def _wrapped(
     messages: Sequence[Mapping[str, Any]], format: pb.Format.ValueType
 ) -> tuple[pb.Format.ValueType, dict[str, Any]]:
+    keys = set().union(*messages)
+    is_chat = "start_seconds" in keys or ("tool_calls" in keys and not keys & _WITH_TOOL_CALLS)
     for mark, (kind, key) in _BARE_LISTS.items():
-        if kind == format or (not format and any(mark in message for message in messages)):
+        if kind == format or (not format and not is_chat and mark in keys):
             return kind, {key: messages}
     return format, {"messages": messages}
 

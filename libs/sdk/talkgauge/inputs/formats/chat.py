@@ -1,170 +1,173 @@
-"""Our own form, OpenAI's and Anthropic's: an object of `messages`, which may mix the three."""
+"""A chat log: a list of messages, perhaps with a model's reply and other keys beside it.
 
-import difflib
-import re
+This is our own form, and that of every model API and agent framework. One log may mix them.
+"""
+
 from collections.abc import Mapping
-from functools import lru_cache
+from contextlib import suppress
 from typing import Any
 
-from talkgauge import contract
+from talkgauge import jsontext
 from talkgauge.contract.proto_dict import FieldError, from_plain, keys_of, kind_of
-from talkgauge.errors import suggest
-from talkgauge.inputs.formats import anthropic, openai
-from talkgauge.inputs.formats.parts import ROLES, result_of, role_of, text_of
+from talkgauge.inputs.formats import chat_message, unread
+from talkgauge.inputs.formats.chat_message import check_unknown, is_message, meant_key
+from talkgauge.inputs.formats.parts import first, is_secret, text_of
 from talkgauge.v1 import conversation_pb2 as pb
 
 OWN_KEYS = keys_of(pb.Conversation.DESCRIPTOR).keys()
-ITEM_TYPES = (*openai.ITEM_TYPES, "agent_handoff", "agent_config_update")
-"""Entries of a transcript that have no role."""
 
-_MESSAGE_KEYS = keys_of(pb.Message.DESCRIPTOR).keys()
-_LISTS = ("messages", "input", "output")
+_GENAI_KEYS = ("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.system_instructions")
+# Where a log keeps its messages, if not under `messages`.
+_LIST_KEYS = (
+    *("contents", "turns", "input", "gen_ai.input.messages"),
+    *("history", "chat_history", "conversation", "conversations"),
+)
+_REPLY_KEYS = (
+    *("choices", "candidates", "output", "response", "message", "gen_ai.output.messages"),
+    *("reply", "answer", "completion", "output_text", "actual_output", "actualOutput"),
+)
+_SYSTEM_KEYS = (
+    *("system", "instructions", "systemInstruction", "system_instruction"),
+    "gen_ai.system_instructions",
+)
 # Parts of a request to a model, which are not facts about the conversation.
-_REQUEST_KEYS = {"system", "instructions", "tools", "functions", "response_format", "choices"}
-_REQUEST_KEYS |= {"api_key", "headers", "extra_headers", "mcp_servers"}
-# Where other logs keep a message's words, and its tool calls.
-_WORDS_KEYS = ("text", "message", "transcript", "utterance", "parts", "value", "body")
-_CALLS_KEY = re.compile(r"(tool|function)s?_?(calls?|called|invocations|uses?|used)", re.IGNORECASE)
-# A value of just this type is stored as it is, which is most of the work of reading.
-_AS_IS = {
-    "content": str,
-    "tool_call_id": str,
-    "name": str,
-    "start_seconds": float,
-    "end_seconds": float,
-    "is_error": bool,
-    "interrupted": bool,
+_REQUEST_KEYS = {
+    *(*_SYSTEM_KEYS, "tools", "functions", "toolConfig", "tool_config", "tool_choice"),
+    *("function_call", "response_format", "config", "headers", "extra_headers", "mcp_servers"),
 }
 
 
 def recognises(value: Mapping[str, Any]) -> bool:
-    if value.keys() & {"messages", "recordings", "spans", "payload"}:
+    if value.keys() & {"messages", "recordings", "spans", "payload"} or _list_key(value):
         return True
-    if any(isinstance(value.get(key), list) for key in _LISTS):
+    if isinstance(value.get("output"), list):
         return True
     # So that a misspelt `messages` is named as such.
-    return any(_meant(str(key), False) == "messages" for key in value)
+    return any(meant_key(str(key), pb.Conversation) == "messages" for key in value)
 
 
 def read(value: Mapping[str, Any], format: pb.Format.ValueType) -> pb.Conversation:
     """`format` is the one that the user stated, which decides how unknown keys are taken."""
     own = {key: item for key, item in value.items() if key in OWN_KEYS and key != "messages"}
-    if others := [key for key in value if key not in OWN_KEYS]:
-        own = _with_others(value, own, others, format)
     conversation = from_plain(own, pb.Conversation())
-    if others and (system := text_of(value.get("system") or value.get("instructions"))):
-        conversation.messages.add(role=pb.ROLE_SYSTEM, content=system)
-    for key in _LISTS if others and "messages" not in value else ("messages",):
-        if (items := value.get(key)) is not None:
-            typed_in = key == "input" and isinstance(items, str)
-            items = [{"role": "user", "content": items}] if typed_in else items
-            _read_messages(items, conversation, key, format)
-    if others:
-        _read_reply(value, conversation, format)
-    for key in others:
-        _note_unread_calls(key, value[key], conversation)
+    left: unread.Unread = []
+    if value.keys() <= OWN_KEYS:
+        _read_messages(value.get("messages"), conversation, "messages", format, left)
+    else:
+        _read_log(value, conversation, format, left)
+    if left:
+        unread.note(conversation, left)
     return conversation
 
 
-def _read_reply(value: Mapping[str, Any], conversation: pb.Conversation, format: int) -> None:
-    key, items = openai.reply(value)
+def _list_key(value: Mapping[str, Any]) -> str | None:
+    for key in _LIST_KEYS:
+        match value.get(key):
+            case [item, *_] if is_message(item) or key in ("input", "contents", "turns"):
+                return key
+            case str() if key in _GENAI_KEYS:
+                return key
+            case str() if key in ("input", "contents") and value.keys() & _REPLY_KEYS:
+                return key
+    return None
+
+
+def _read_log(
+    value: Mapping[str, Any],
+    conversation: pb.Conversation,
+    format: pb.Format.ValueType,
+    left: unread.Unread,
+) -> None:
+    if format and not recognises(value):
+        raise FieldError("messages", "is missing")
+    others = {key: _parsed(key, item) for key, item in value.items() if key not in OWN_KEYS}
+    system = first(others, _SYSTEM_KEYS)
+    if text := text_of(system.get("parts", system) if isinstance(system, Mapping) else system):
+        conversation.messages.add(role=pb.ROLE_SYSTEM, content=text)
+    for key in others:
+        if key != "message" or "messages" not in value or format:
+            check_unknown(key, format, pb.Conversation)
+    if "messages" in value:
+        _read_messages(value["messages"], conversation, "messages", format, left)
+    elif listed := _list_key(value):
+        items = others.pop(listed)
+        items = [{"role": "user", "content": items}] if isinstance(items, str) else items
+        _read_messages(items, conversation, listed, format, left)
+    for key in _REPLY_KEYS:
+        if key in others and (reply := _reply(others[key], conversation, left)):
+            _read_reply(reply, conversation, key, format, left)
+            if not isinstance(others[key], str):
+                del others[key]
+    facts = {k: v for k, v in others.items() if k not in _REQUEST_KEYS and not is_secret(k)}
+    left += facts.items()
+    if isinstance(value.get("function_call"), Mapping) and "arguments" in value["function_call"]:
+        left.append(("function_call", value["function_call"]))
+    if not conversation.id and isinstance(name := facts.get("conversation_id"), str | int):
+        conversation.id = str(name)
+    if facts and isinstance(metadata := value.get("metadata") or {}, dict):
+        conversation.metadata_json = jsontext.dumps(facts | metadata)
+
+
+def _parsed(key: str, value: Any) -> Any:
+    """A span's attributes hold their messages as JSON text."""
+    if key in _GENAI_KEYS and isinstance(value, str):
+        with suppress(ValueError):
+            return jsontext.loads_shallow(value)
+    return value
+
+
+def _reply(value: Any, conversation: pb.Conversation, left: unread.Unread) -> list[Any]:
+    """The messages of a model's answer, from as much of the API's response as a log kept."""
+    match value:
+        case str():
+            messages = conversation.messages
+            awaited = not messages or messages[-1].role != pb.ROLE_AGENT
+            is_reply = value and (awaited or unread.is_sentence(value))
+            return [{"role": "assistant", "content": value}] if is_reply else []
+        case {"role": _}:
+            return [value]
+        case [item, *_] if is_message(item) or str(_type_of(item)).endswith("_call"):
+            return list(value)
+        case [{"message": dict(message)} | {"content": {"parts": _} as message}, *alternatives]:
+            left.append(("choices", alternatives))
+            return [{"role": "assistant", **message}]
+        case dict() if is_message(value):
+            return [value]
+        case dict():
+            for key in ("choices", "candidates", "output", "message", "messages"):
+                if not isinstance(inner := value.get(key), str) and (
+                    reply := _reply(inner, conversation, left)
+                ):
+                    left += ((k, v) for k, v in value.items() if k not in (key, *_REQUEST_KEYS))
+                    return reply
+    return []
+
+
+def _type_of(item: Any) -> Any:
+    return item.get("type") if isinstance(item, Mapping) else None
+
+
+def _read_reply(
+    reply: list[Any], conversation: pb.Conversation, key: str, format: int, left: unread.Unread
+) -> None:
     messages, before = conversation.messages, len(conversation.messages)
-    _read_messages(items, conversation, key, format)
+    _read_messages(reply, conversation, key, format, left)
     # The messages may hold it already.
-    if (added := messages[before:]) == messages[max(before - len(added), 0) : before]:
+    added = messages[before:]
+    held = messages[max(before - len(added), 0) : before]
+    if [(m.role, m.content, m.tool_calls) for m in added] == [
+        (m.role, m.content, m.tool_calls) for m in held
+    ]:
         del messages[before:]
 
 
-def _with_others(
-    value: Mapping[str, Any], own: dict[str, Any], others: list[str], format: int
-) -> dict[str, Any]:
-    """Keys that a log adds beside the messages become metadata."""
-    if format and not recognises(value):
-        raise FieldError("messages", "is missing")
-    for key in others:
-        _check_unknown(key, format, in_message=False)
-    transcript = {openai.reply(value)[0]} if "messages" in value else set(_LISTS)
-    extra = {key: value[key] for key in others if key not in _REQUEST_KEYS | transcript}
-    if isinstance(name := extra.get("conversation_id"), str | int):
-        own = {"id": name} | own
-    metadata = own.get("metadata") or {}
-    return own | {"metadata": extra | metadata} if extra and isinstance(metadata, dict) else own
-
-
-def _read_messages(items: Any, conversation: pb.Conversation, path: str, format: int) -> None:
-    if not isinstance(items, list | tuple):
+def _read_messages(
+    items: Any, conversation: pb.Conversation, path: str, format: int, left: unread.Unread
+) -> None:
+    if items is not None and not isinstance(items, list | tuple):
         raise FieldError(path, f"expected a list, not {kind_of(items, quoted=False)}")
-    for index, item in enumerate(items):
+    for index, item in enumerate(items or ()):
         try:
-            _read_message(item, conversation, format)
+            chat_message.read(item, conversation, format, left)
         except FieldError as error:
             raise error.within(f"{path}[{index}]") from None
-
-
-def _read_message(item: Any, conversation: pb.Conversation, format: int) -> None:
-    if type(item) is not dict and not isinstance(item, Mapping):
-        raise FieldError("", f"expected keys and values, not {kind_of(item, quoted=False)}")
-    if (name := item.get("role")) is None:
-        if not openai.read_item(item, conversation):
-            keys = ", ".join(f"{key!s:.30}" for key in list(item)[:8])
-            raise FieldError("role", f"is required. The message's keys: {keys or 'none'}")
-        return
-    role: Any = (type(name) is str and ROLES.get(name)) or role_of(name)
-    message = conversation.messages.add()
-    message.role = role
-    blocks = None
-    for key, value in item.items():
-        if type(value) is _AS_IS.get(key):
-            setattr(message, key, value)
-        elif value is None or key == "role":
-            continue
-        elif key == "content":
-            if role == pb.ROLE_TOOL:
-                message.content = result_of(value)
-            else:
-                blocks = value if isinstance(value, list | tuple) else [value]
-        elif key in ("tool_calls", "toolCalls"):
-            message.tool_calls.extend(openai.tool_calls(value))
-        elif key in _MESSAGE_KEYS:
-            from_plain({key: value}, message)
-        elif key in openai.MESSAGE_KEYS:
-            openai.read_field(item, key, message)
-        else:
-            # Without `content`, an unknown key may well be where the words are.
-            empty = "content" not in item and "tool_calls" not in item
-            empty |= key in _WORDS_KEYS and bool(value) and not item.get("content")
-            _check_unknown(key, pb.FORMAT_TALKGAUGE if empty else format, in_message=True)
-            if role == pb.ROLE_AGENT:
-                _note_unread_calls(key, value, conversation)
-    if blocks:
-        anthropic.read_blocks(blocks, conversation)
-
-
-def _note_unread_calls(key: Any, value: Any, conversation: pb.Conversation) -> None:
-    """Calls that are logged under a key that we don't read must not be taken for no calls."""
-    # LangChain, for one, keeps them a level down.
-    for name, item in [(key, value), *(value.items() if isinstance(value, Mapping) else ())]:
-        logged = item and isinstance(item, list | dict) and _CALLS_KEY.fullmatch(str(name))
-        if logged and not conversation.HasField("tools_captured"):
-            conversation.tools_captured = False
-
-
-def _check_unknown(key: Any, format: int, *, in_message: bool) -> None:
-    """A key that looks like a slip for one of ours is refused, as its value would be lost."""
-    if format in (pb.FORMAT_OPENAI, pb.FORMAT_ANTHROPIC):
-        return
-    if meant := _meant(str(key), in_message):
-        raise FieldError(str(key), f"unknown key '{key}'. Did you mean '{meant}'?")
-    if format == pb.FORMAT_TALKGAUGE:
-        kind = pb.Message.DESCRIPTOR if in_message else pb.Conversation.DESCRIPTOR
-        advice = suggest(str(key), map(contract.key, kind.fields))
-        raise FieldError(str(key), f"unknown key '{key}'. {advice}")
-
-
-@lru_cache(1024)
-def _meant(key: str, in_message: bool) -> str | None:
-    key = key.strip().lower()
-    if in_message and (time := re.fullmatch("(start|end)_?(time|ms|s|secs?|offset)?", key)):
-        return f"{time[1]}_seconds"
-    known = _MESSAGE_KEYS if in_message else OWN_KEYS
-    return next(iter(difflib.get_close_matches(key, known, n=1, cutoff=0.82)), None)

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from talkgauge import jsontext
 from talkgauge.contract.proto_dict import FieldError
-from talkgauge.inputs.formats import openai, parts
+from talkgauge.inputs.formats import blocks, parts, unread
 from talkgauge.v1 import conversation_pb2 as pb
 
 STEREO = (pb.CHANNEL_AGENT, pb.CHANNEL_USER)
@@ -41,6 +41,9 @@ class _Entry(Struct):
     end_offset: float | None = None
 
 
+_ENTRY_KEYS = parts.keys_of(_Entry)
+
+
 class _Upload(Struct):
     transcript: list[_Entry] | None = None
     audio_url: str | None = None
@@ -67,13 +70,14 @@ def read(value: Mapping[str, Any]) -> pb.Conversation:
         id=str(name or upload.id or ""),
         metadata_json=parts.as_object(parts.picked(body, _FACTS), upload.metadata),
     )
-    for index, entry in enumerate(upload.transcript or ()):
-        try:
-            _read_entry(entry, conversation)
-        except FieldError as error:
-            raise error.within(f"transcript[{index}]") from None
+    entries = upload.transcript or ()
+    parts.read_each(entries, "transcript", lambda entry: _read_entry(entry, conversation))
+    left = unread.in_entries(body.get("transcript") or (), _ENTRY_KEYS)
+    left += (("message", e.message) for e in entries if e.content and e.role != "tool")
+    left += ((key, item) for key, item in body.items() if key != "transcript")
+    unread.note(conversation, left)
     if upload.audio_url:
-        conversation.recordings.add(url=upload.audio_url)
+        conversation.recordings.add(url=upload.audio_url, from_export=True)
     return conversation
 
 
@@ -88,35 +92,35 @@ def _read_entry(entry: _Entry, conversation: pb.Conversation) -> None:
     end = _seconds(entry.end_time, entry.last_word, entry.end_timestamp, entry.end_offset)
     # An estimated end would pass for a measured latency.
     end = None if entry.is_estimated else end
-    message = pb.Message(
-        role=role, start_seconds=start, end_seconds=end, interrupted=entry.is_interrupted or False
-    )
     if role != pb.ROLE_TOOL:
         if content is entry.message is None and not (entry.tool_calls or entry.is_interrupted):
             raise FieldError("content", "is missing, and so is `message`")
-        message.content = parts.text_of(content)
-        message.tool_calls.extend(openai.tool_calls(entry.tool_calls or []))
+        message = parts.add_speech(conversation, role, parts.text_of(content), start, end)
+        if entry.is_interrupted:
+            message.interrupted = True
+        if entry.tool_calls:
+            conversation.messages.extend(blocks.read_calls(entry.tool_calls, message))
     elif entry.is_tool_call is False or entry.tool_call_owner == "user":
         # A setup record, or the simulated caller's own tool: not something that the agent did.
         name = "dtmf" if entry.name == "dtmf_tool" else entry.name or "record"
         arguments, _ = _arguments_and_result(content)
         digit = arguments.get("digits") if name == "dtmf" and isinstance(arguments, dict) else None
         parts.add_event(conversation, name, start, content=content, digit=digit)
-        return
     else:
         if entry.is_tool_call:
             arguments, content = _arguments_and_result(content)
-            call = parts.tool_call(entry.tool_call_id, entry.name, arguments)
-            conversation.messages.add(role=pb.ROLE_AGENT, tool_calls=[call], start_seconds=start)
-        message.content = parts.result_of(content)
+            caller = parts.add_speech(conversation, pb.ROLE_AGENT, None, start)
+            parts.add_call(caller, entry.tool_call_id, entry.name, arguments)
+        message = parts.add_speech(conversation, role, parts.result_of(content), start, end)
         message.tool_call_id, message.name = entry.tool_call_id or "", entry.name or ""
-    conversation.messages.append(message)
 
 
 def _seconds(*times: float | None) -> float | None:
     """The first that is given. The last of them is in milliseconds."""
-    *seconds, milliseconds = times
-    return next((x for x in seconds if x is not None), milliseconds and milliseconds / 1000)
+    for seconds in times[:-1]:
+        if seconds is not None:
+            return seconds
+    return times[-1] and times[-1] / 1000
 
 
 def _arguments_and_result(content: Any) -> tuple[Any, Any]:

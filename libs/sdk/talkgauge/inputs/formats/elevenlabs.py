@@ -1,18 +1,18 @@
 """An ElevenLabs conversation, or its post-call webhook."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from msgspec import Struct
 
 from talkgauge import jsontext
 from talkgauge.contract.proto_dict import FieldError
-from talkgauge.inputs.formats import parts
+from talkgauge.inputs.formats import parts, unread
 from talkgauge.v1 import conversation_pb2 as pb
 
 STEREO = ()
 
-_FACTS = ("agent_id", "agent_name", "status", "analysis")
+_FACTS = ("agent_id", "agent_name", "branch_id", "status", "analysis")
 _EVENTS = {"transfer_to_number": "transfer", "transfer_to_agent": "handoff"}
 
 
@@ -27,6 +27,18 @@ class _Result(Struct):
     tool_name: str | None = None
     result_value: Any = None
     is_error: bool | None = None
+    result: Any = None
+
+
+class _Step(Struct):
+    """A step of a workflow, which may call tools of its own."""
+
+    requests: list[_Call] | None = None
+    results: list[_Result] | None = None
+
+
+class _Voices(Struct):
+    parts: list[dict[str, Any]] | None = None
 
 
 class _Entry(Struct):
@@ -37,6 +49,15 @@ class _Entry(Struct):
     source_medium: str | None = None
     tool_calls: list[_Call] | None = None
     tool_results: list[_Result] | None = None
+    multivoice_message: _Voices | None = None
+    conversation_turn_metrics: dict[str, Any] | None = None
+
+
+_ENTRY_KEYS = parts.keys_of(
+    _Entry,
+    *("agent_metadata", "feedback", "llm_override", "llm_usage", "rag_retrieval_info"),
+    *("original_message", "reasoning", "triggered_guardrails", "contextual_update_info"),
+)
 
 
 class _Metadata(Struct):
@@ -71,20 +92,17 @@ def read(value: Mapping[str, Any]) -> pb.Conversation:
     source = parts.typed(body, _Conversation)
     facts = source.metadata or _Metadata()
     variables = (source.conversation_initiation_client_data or {}).get("dynamic_variables")
-    if isinstance(variables, dict):
-        variables = {k: v for k, v in variables.items() if not k.startswith("secret__")}
-    conversation = pb.Conversation(
-        id=source.conversation_id or "",
-        start_unix_seconds=facts.start_time_unix_secs,
-        metadata_json=parts.as_object(parts.picked(body, _FACTS), body.get("metadata"), variables),
+    conversation = parts.new_call(
+        source.conversation_id,
+        facts.start_time_unix_secs,
+        parts.picked(body, _FACTS),
+        {"agent_version": body.get("version_id"), "latency": parts.averages(_latencies(source))},
+        body.get("metadata"),
+        variables,
     )
-    for index, entry in enumerate(source.transcript):
-        try:
-            _read_entry(entry, conversation)
-        except FieldError as error:
-            raise error.within(f"transcript[{index}]") from None
-    if reason := facts.termination_reason:
-        parts.add_event(conversation, "call_ended", facts.call_duration_secs, reason=reason)
+    parts.read_each(source.transcript, "transcript", lambda entry: _read_entry(entry, conversation))
+    unread.note(conversation, unread.in_entries(body["transcript"], _ENTRY_KEYS))
+    parts.end_call(conversation, facts.call_duration_secs, facts.termination_reason)
     if source.otlp_traces:
         from talkgauge.inputs.formats import otlp
 
@@ -92,32 +110,47 @@ def read(value: Mapping[str, Any]) -> pb.Conversation:
     return conversation
 
 
+def _latencies(source: _Conversation) -> Iterator[tuple[str, Any]]:
+    for entry in source.transcript:
+        # An entry for a tool call repeats the figures of its turn.
+        if entry.message and entry.conversation_turn_metrics:
+            for name, figure in parts.inner(entry.conversation_turn_metrics, "metrics").items():
+                yield name, parts.at(figure, "elapsed_time")
+
+
 def _read_entry(entry: _Entry, conversation: pb.Conversation) -> None:
     # Times are whole seconds and have no end. An invented end would pass for a latency.
-    add, start = conversation.messages.add, entry.time_in_call_secs
-    calls = [
-        parts.tool_call(call.request_id, call.tool_name, call.params_as_json)
-        for call in entry.tool_calls or ()
-    ]
-    role = parts.role_of(entry.role)
+    role, text, start = parts.role_of(entry.role), entry.message, entry.time_in_call_secs
+    if not text and entry.multivoice_message:
+        text = parts.text_of(entry.multivoice_message.parts)
     if entry.source_medium == "dtmf":
-        parts.add_event(conversation, "dtmf", start, digit=entry.message)
-    elif entry.message or calls or (entry.message == "" and not entry.tool_results):
-        add(
-            role=role,
-            content=entry.message,
-            tool_calls=calls,
-            interrupted=entry.interrupted,
-            start_seconds=start,
-        )
-    for result in entry.tool_results or ():
-        add(
-            role=pb.ROLE_TOOL,
-            content=parts.result_of(result.result_value),
-            tool_call_id=result.request_id,
-            name=result.tool_name,
-            is_error=result.is_error,
-            start_seconds=start,
-        )
+        parts.add_event(conversation, "dtmf", start, digit=text)
+    elif text or entry.tool_calls or (text == "" and not entry.tool_results):
+        message = parts.add_speech(conversation, role, text, start)
+        if entry.interrupted:
+            message.interrupted = True
+        _add_calls(entry.tool_calls, message)
+    _add_results(entry.tool_results, conversation, start)
+
+
+def _add_calls(calls: list[_Call] | None, message: pb.Message) -> None:
+    for call in calls or ():
+        parts.add_call(message, call.request_id, call.tool_name, call.params_as_json)
+
+
+def _add_results(
+    results: list[_Result] | None, conversation: pb.Conversation, start: float | None
+) -> None:
+    for result in results or ():
+        text = parts.result_of(result.result_value)
+        message = parts.add_speech(conversation, pb.ROLE_TOOL, text, start)
+        message.tool_call_id, message.name = result.request_id or "", result.tool_name or ""
+        message.is_error = bool(result.is_error)
         if (event := _EVENTS.get(result.tool_name or "")) and not result.is_error:
             parts.add_event(conversation, event, start)
+        if steps := parts.at(result.result, "steps"):
+            for step in parts.typed(steps, list[_Step], "tool_results.result.steps"):
+                if step.requests:
+                    caller = parts.add_speech(conversation, pb.ROLE_AGENT, None, start)
+                    _add_calls(step.requests, caller)
+                _add_results(step.results, conversation, start)

@@ -5,18 +5,27 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from talkgauge.contract.proto_dict import FieldError
-from talkgauge.inputs.formats import parts
+from talkgauge.inputs.formats import parts, unread
 from talkgauge.v1 import conversation_pb2 as pb
 
 STEREO = parts.USER_FIRST
 
 _FACTS = ("room", "room_id", "job_id", "agent_name", "tags", "close_reason")
+_LATENCIES = (
+    *("e2e_latency", "end_of_turn_delay", "transcription_delay", "llm_node_ttft", "tts_node_ttfb"),
+)
+# Where a report, or an agent's own log, keeps the chat history.
+_HISTORIES = ("chat_history", "history", "transcript", "chatHistory")
 
 
 class _Speech(Struct):
     started_speaking_at: float | None = None
     stopped_speaking_at: float | None = None
+    e2e_latency: Any = None
+    end_of_turn_delay: Any = None
+    transcription_delay: Any = None
+    llm_node_ttft: Any = None
+    tts_node_ttfb: Any = None
 
 
 class _Item(Struct):
@@ -36,6 +45,9 @@ class _Item(Struct):
     instructions: Any = None
 
 
+_ITEM_KEYS = parts.keys_of(_Item, "id", "transcript_confidence", "hash", "tools_added")
+
+
 class _History(Struct):
     items: list[_Item]
 
@@ -43,6 +55,7 @@ class _History(Struct):
 class _Event(Struct):
     type: str = ""
     reason: Any = None
+    function_calls: Any = None
     created_at: float | None = None
 
 
@@ -51,74 +64,89 @@ class _Report(Struct):
     events: list[_Event] | None = None
     id: str | None = None
     job_id: str | None = None
+    timestamp: Any = None
     path: str | None = field(default=None, name="audio_recording_path")
     recorded_from: float | None = field(default=None, name="audio_recording_started_at")
 
 
 def recognises(value: Mapping[str, Any]) -> bool:
-    return isinstance(parts.inner(value, "chat_history").get("items"), list)
+    return "messages" not in value and isinstance(_history(value).get("items"), list)
 
 
 def read(value: Mapping[str, Any]) -> pb.Conversation:
-    items = parts.inner(value, "chat_history").get("items")
-    if isinstance(items, list) and any(parts.has_key([x], "createdAt", "callId") for x in items):
+    listed = _history(value).get("items")
+    if isinstance(listed, list) and any(map(_is_from_node, listed)):
         value = parts.respelt(value, _from_node, "metadata")
-    report = parts.typed({**value, "chat_history": parts.inner(value, "chat_history")}, _Report)
+    report = parts.typed({**value, "chat_history": _history(value)}, _Report)
     items = report.chat_history.items
-    starts = [t for item in items if item.metrics and (t := item.metrics.started_speaking_at)]
+    measured = [item.metrics for item in items if item.metrics]
+    starts = [speech.started_speaking_at for speech in measured if speech.started_speaking_at]
     created = [item.created_at for item in items if item.created_at]
     clock = [report.recorded_from] if report.recorded_from else created
     origin = min(map(_unix_seconds, [*starts, *clock]), default=0)
-    conversation = pb.Conversation(
-        id=report.job_id or report.id or "",
-        start_unix_seconds=origin or None,
-        metadata_json=parts.as_object(parts.picked(value, _FACTS), value.get("metadata")),
+    figures = ((n, x) for m in measured for n in _LATENCIES if (x := getattr(m, n)) is not None)
+    conversation = parts.new_call(
+        report.job_id or report.id,
+        origin,
+        parts.picked(value, _FACTS),
+        {"latency": parts.averages(figures)},
+        value.get("metadata"),
     )
-    for index, item in enumerate(items):
-        try:
-            _read_item(item, conversation, origin, timed=bool(starts))
-        except FieldError as error:
-            raise error.within(f"items[{index}]") from None
-    for event in report.events or ():
-        if event.type == "close":
-            when = _seconds(origin, event.created_at)
-            parts.add_event(conversation, "call_ended", when, reason=event.reason)
+    timed = bool(starts)
+    parts.read_each(items, "items", lambda item: _read_item(item, conversation, origin, timed))
+    events = report.events or ()
+    left = unread.in_entries(_history(value)["items"], _ITEM_KEYS)
+    left += (("function_calls", event.function_calls) for event in events if event.function_calls)
+    unread.note(conversation, left)
+    if closed := [event for event in events if event.type == "close"]:
+        parts.end_call(
+            conversation, _seconds(origin, closed[-1].created_at), closed[-1].reason or "unknown"
+        )
+    elif isinstance(report.timestamp, float | int) and 0 < report.timestamp < 1e14:
+        # The report is made as the session ends.
+        parts.end_call(conversation, _seconds(origin, report.timestamp), None)
     if report.path:
         offset = _seconds(origin, report.recorded_from) or 0
-        conversation.recordings.add(path=report.path, offset_seconds=offset)
+        conversation.recordings.add(path=report.path, offset_seconds=offset, from_export=True)
     return conversation
+
+
+def _history(value: Mapping[str, Any]) -> Mapping[str, Any]:
+    return parts.inner(value, next((key for key in _HISTORIES if key in value), ""))
+
+
+def _is_from_node(item: Any) -> bool:
+    return isinstance(item, dict) and ("createdAt" in item or "callId" in item)
 
 
 def _from_node(key: str) -> str:
     return "arguments" if key == "args" else parts.snake(key)
 
 
-def _read_item(item: _Item, conversation: pb.Conversation, origin: float, *, timed: bool) -> None:
-    add, created = conversation.messages.add, _seconds(origin, item.created_at)
+def _read_item(item: _Item, conversation: pb.Conversation, origin: float, timed: bool) -> None:
+    if item.type == "message":
+        role, speech = parts.role_of(item.role), item.metrics or _Speech()
+        # When an item was made is not when it was said, so the two clocks are never mixed.
+        start = _seconds(origin, speech.started_speaking_at if timed else item.created_at)
+        end = _seconds(origin, speech.stopped_speaking_at)
+        start = None if role == pb.ROLE_SYSTEM else start
+        message = parts.add_speech(conversation, role, parts.text_of(item.content), start, end)
+        if item.interrupted:
+            message.interrupted = True
+        return
+    created = _seconds(origin, item.created_at)
     match item.type:
-        case "message":
-            role, speech = parts.role_of(item.role), item.metrics or _Speech()
-            # When an item was made is not when it was said, so the two clocks are never mixed.
-            start = _seconds(origin, speech.started_speaking_at) if timed else created
-            add(
-                role=role,
-                content=parts.text_of(item.content),
-                interrupted=item.interrupted,
-                start_seconds=None if role == pb.ROLE_SYSTEM else start,
-                end_seconds=_seconds(origin, speech.stopped_speaking_at),
-            )
         case "function_call":
-            call = parts.tool_call(item.call_id, item.name, item.arguments)
-            add(role=pb.ROLE_AGENT, tool_calls=[call], start_seconds=created)
-        case "function_call_output":
-            add(
-                role=pb.ROLE_TOOL,
-                content=parts.result_of(item.output),
-                tool_call_id=item.call_id,
-                name=item.name,
-                is_error=item.is_error,
-                start_seconds=created,
+            message = parts.add_speech(
+                conversation, pb.ROLE_AGENT, parts.text_of(item.content), created
             )
+            parts.add_call(message, item.call_id, item.name, item.arguments)
+        case "function_call_output":
+            message = parts.add_speech(
+                conversation, pb.ROLE_TOOL, parts.result_of(item.output), created
+            )
+            message.tool_call_id, message.name = item.call_id or "", item.name or ""
+            message.is_error = bool(item.is_error)
         case "agent_handoff":
             # The first agent's arrival is written as a hand-off from nobody.
             if item.old_agent_id:
@@ -128,9 +156,13 @@ def _read_item(item: _Item, conversation: pb.Conversation, origin: float, *, tim
                 )
         case "agent_config_update":
             if isinstance(item.instructions, str) and item.instructions:
-                add(role=pb.ROLE_SYSTEM, content=item.instructions)
+                conversation.messages.add(role=pb.ROLE_SYSTEM, content=item.instructions)
         case other:
             parts.add_event(conversation, other, created)
+            if item.content:
+                unread.add_gap(conversation, pb.NEED_WORDS, other)
+            if item.arguments is not None or item.call_id:
+                unread.add_gap(conversation, pb.NEED_TOOL_CALLS, other)
 
 
 def _seconds(origin: float, instant: float | None) -> float | None:

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from talkgauge.contract.proto_dict import FieldError
-from talkgauge.inputs.formats import parts
+from talkgauge.inputs.formats import parts, unread
 from talkgauge.v1 import conversation_pb2 as pb
 
 STEREO = ()
@@ -20,12 +20,13 @@ _LISTS = (
 )
 _FACTS = (
     *("agent_id", "agent_name", "agent_version", "call_type", "direction", "call_status"),
-    *("disconnection_reason", "call_analysis", "chat_analysis"),
+    *("disconnection_reason", "call_analysis", "chat_analysis", "agent_tag", "latency"),
 )
 _LAYERS = ("retell_llm_dynamic_variables", "collected_dynamic_variables", "metadata")
 
 
 class _Word(Struct):
+    word: str = ""
     start: float | None = None
     end: float | None = None
 
@@ -46,6 +47,9 @@ class _Entry(Struct):
     new_state_name: str | None = None
 
 
+_ENTRY_KEYS = parts.keys_of(_Entry, "metadata", "type", "message_id", "created_timestamp")
+
+
 class _Call(Struct):
     call_id: str | None = None
     chat_id: str | None = None
@@ -56,10 +60,6 @@ class _Call(Struct):
     scrubbed_recording_multi_channel_url: str | None = None
     recording_url: str | None = None
     scrubbed_recording_url: str | None = None
-    transcript_with_tool_calls: list[_Entry] | None = None
-    message_with_tool_calls: list[_Entry] | None = None
-    scrubbed_transcript_with_tool_calls: list[_Entry] | None = None
-    transcript_object: list[_Entry] | None = None
 
 
 def recognises(value: Mapping[str, Any]) -> bool:
@@ -70,29 +70,42 @@ def read(value: Mapping[str, Any]) -> pb.Conversation:
     call = parts.typed(body := _body(value), _Call)
     if not recognises(value):
         raise FieldError(_LISTS[0], "is missing")
-    key = next((key for key in _LISTS if getattr(call, key)), None)
-    if key is None and body.get("transcript"):
+    key = next((key for key in _LISTS if body.get(key)), "")
+    if not key and body.get("transcript"):
         raise FieldError(_LISTS[0], "is missing, and `transcript` alone does not mark speakers")
     start = call.start_timestamp and call.start_timestamp / 1000
-    conversation = pb.Conversation(
-        id=call.call_id or call.chat_id or "",
-        start_unix_seconds=start,
-        metadata_json=parts.as_object(parts.picked(body, _FACTS), *map(body.get, _LAYERS)),
+    facts = ({"agent_version": body.get("version")}, parts.picked(body, _FACTS))
+    conversation = parts.new_call(
+        call.call_id or call.chat_id, start, *facts, *map(body.get, _LAYERS)
     )
-    if key == "transcript_object" and call.transcript_with_tool_calls is None:
+    if key == "transcript_object" and body.get(_LISTS[0]) is None:
         conversation.tools_captured = False
-    for index, entry in enumerate(getattr(call, key) if key else ()):
-        try:
-            _read_entry(entry, conversation)
-        except FieldError as error:
-            raise error.within(f"{key}[{index}]") from None
-    if call.disconnection_reason:
-        ended = parts.since(start, call.end_timestamp and call.end_timestamp / 1000)
-        parts.add_event(conversation, "call_ended", ended, reason=call.disconnection_reason)
+    left: unread.Unread = []
+    # Tools can also run before and after the talk.
+    stem = "message_with_tool_calls" if call.chat_id else "transcript_with_tool_calls"
+    for name in (f"pre_session_{stem}", key, f"post_session_{stem}"):
+        if listed := body.get(name):
+            entries = parts.typed(listed, list[_Entry], name)
+            parts.read_each(entries, name, lambda entry: _read_entry(entry, conversation))
+            left += unread.in_entries(listed, _ENTRY_KEYS)
+    if not any(m.content and m.role <= pb.ROLE_USER for m in conversation.messages):
+        left += parts.picked(body, ("transcript", "transcript_object")).items()
+    unread.note(conversation, left)
+    ended = parts.since(start, call.end_timestamp and call.end_timestamp / 1000)
+    parts.end_call(conversation, ended, call.disconnection_reason)
+    _end_at_takeover(conversation)
     stereo = call.recording_multi_channel_url or call.scrubbed_recording_multi_channel_url
     if url := stereo or call.recording_url or call.scrubbed_recording_url:
-        conversation.recordings.add(url=url)
+        conversation.recordings.add(url=url, from_export=True)
     return conversation
+
+
+def _end_at_takeover(conversation: pb.Conversation) -> None:
+    """The time after a person has taken the call over is not the agent's silence."""
+    if starts := [e.start_seconds for e in conversation.events if e.name == "transfer_target"]:
+        last = max((message.end_seconds for message in conversation.messages), default=0)
+        if later := [start for start in starts if start > last]:
+            conversation.end_seconds = min(later)
 
 
 def _body(value: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -100,21 +113,20 @@ def _body(value: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _read_entry(entry: _Entry, conversation: pb.Conversation) -> None:
-    add, words = conversation.messages.add, entry.words or []
-    start = next((word.start for word in words if word.start is not None), entry.time_sec)
-    end = next((word.end for word in reversed(words) if word.end is not None), None)
+    start, end = entry.time_sec, None
+    if words := entry.words:
+        start, end = words[0].start, words[-1].end
+        if start is None or end is None:
+            start = next((word.start for word in words if word.start is not None), entry.time_sec)
+            end = next((word.end for word in reversed(words) if word.end is not None), None)
     match entry.role:
         case "tool_call_invocation":
-            call = parts.tool_call(entry.tool_call_id, entry.name, entry.arguments)
-            add(role=pb.ROLE_AGENT, tool_calls=[call], start_seconds=start)
+            message = parts.add_speech(conversation, pb.ROLE_AGENT, entry.content, start)
+            parts.add_call(message, entry.tool_call_id, entry.name, entry.arguments)
         case "tool_call_result":
-            add(
-                role=pb.ROLE_TOOL,
-                content=entry.content,
-                tool_call_id=entry.tool_call_id,
-                is_error=entry.successful is False,
-                start_seconds=start,
-            )
+            message = parts.add_speech(conversation, pb.ROLE_TOOL, entry.content, start)
+            message.tool_call_id = entry.tool_call_id or ""
+            message.is_error = entry.successful is False
         case "dtmf":
             parts.add_event(conversation, "dtmf", start, digit=str(entry.digit))
         case "node_transition" | "state_transition":
@@ -126,4 +138,7 @@ def _read_entry(entry: _Entry, conversation: pb.Conversation) -> None:
             parts.add_event(conversation, entry.role, start, content=entry.content)
         case role:
             role = parts.role_of("system" if role == "injected" else role)
-            add(role=role, content=entry.content, start_seconds=start, end_seconds=end)
+            text = entry.content or " ".join(word.word.strip() for word in words or ())
+            message = parts.add_speech(conversation, role, text, start, end)
+            if words:
+                parts.add_words(message, [(word.word, word.start, word.end) for word in words])
