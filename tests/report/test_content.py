@@ -31,7 +31,7 @@ def test_each_number_is_in_the_one_bin_that_the_page_would_filter_it_into(number
 def test_the_base_install_writes_a_report_and_names_the_extra_for_audio(tmp_path):
     call = waits(1)[0] | {"recordings": [{"path": "call.wav"}]}
     run_eval(tmp_path, [field("wait")], [call], "--output", "r.jsonl")
-    absent = ["av", "numpy", "soundfile", "soxr", "pydantic", "regex", "cachetools", "httpx"]
+    absent = ["av", "numpy", "soundfile", "soxr", "pydantic", "cachetools", "httpx"]
     script = (
         f"import sys; sys.modules.update(dict.fromkeys({absent}));"
         "from talkgauge_cli.main import main; main(['report', 'r.jsonl'])"

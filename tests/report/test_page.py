@@ -97,7 +97,7 @@ async def test_evidence_and_tool_calls_are_shown_exactly(visit, voice):
 
 async def test_findings_and_the_player_work_by_keyboard(visit, voice):
     page = await visit(voice)
-    await expect(page.locator("#call-view h1")).to_be_focused()
+    await expect(page.locator(".call-page h1")).to_be_focused()
     await page.keyboard.press("Space")
     await expect(page.get_by_label("Pause")).to_be_visible()
     for _ in range(20):
@@ -137,6 +137,8 @@ async def test_five_thousand_conversations_sort_and_filter(visit, many):
     await table.get_by_label("Outcome").select_option("missed")
     await expect(status).to_contain_text("of 2,498")
     await page.get_by_role("button", name="2.5 to 3: 500 conversations, 499 missed").click()
+    await expect(status).to_contain_text("of 500")
+    await table.get_by_label("Outcome").select_option("missed")
     await expect(status).to_contain_text("of 499")
     await table.get_by_label("Metadata").select_option(label="team: a")
     await expect(status).to_contain_text("of 249")
@@ -217,4 +219,4 @@ async def test_saved_results_say_when_their_conversation_has_moved_or_changed(vi
         page = await visit(report)
         await expect(page.locator(".result")).to_have_count(1)
         await expect(page.locator(".message")).to_have_count(messages)
-        await expect(page.locator("#call-view .notice")).to_have_text(notices)
+        await expect(page.locator(".call-page .notice")).to_have_text(notices)

@@ -24,6 +24,12 @@ from talkgauge_report.run_summary import RunSummary
 )
 @click.option("--suite", metavar="FILE", help="Take the title and metrics' descriptions from here.")
 @options.audio_mb
+@click.option(
+    "--allow-host",
+    metavar="HOST[:PORT]",
+    multiple=True,
+    help="Download recordings from this host into the page. Repeat it for several.",
+)
 @options.group_by
 @with_read_options
 def command(
@@ -32,6 +38,7 @@ def command(
     output: Path | None,
     suite: str | None,
     audio_mb: float,
+    allow_host: tuple[str, ...],
     group_by: Any,
     read_options: dict[str, Any],
 ) -> None:
@@ -43,27 +50,29 @@ def command(
     from talkgauge_cli.run import terminal
     from talkgauge_report.page import Page
     from talkgauge_report.rejoin import rejoin
+    from talkgauge_report.worst import Worst
 
     output = output or results.with_suffix(".html")
     outputs.check({"report": output}, [results, *paths])
     definition = load_suite(suite) if suite else None
     title = definition.name if definition and definition.name else results.stem
     record = RunSummary(title, definition.metrics if definition else (), group_by, terminal.say)
-    page = Page(output, record, audio_mb)
-    shown, unreadable = [], False
+    page = Page(output, record, audio_mb, allow_host)
+    # Only those that the page will list are read again.
+    worst, unreadable = Worst(record.summary, lambda evaluation, _: evaluation), False
     for item in read_results(results):
         if isinstance(item, InputError):
             unreadable = True
             record.add_unreadable(item)
         else:
             record.add(item)
-            if not item.error and page.admits(item):
-                shown.append(item)
+            if not item.error:
+                worst.offer(item)
     if not record.summary.conversations:
         raise InputError(str(results), "it holds no results")
     absent = 0
-    for evaluation, found, note in rejoin(shown, paths, results.parent, read_options):
-        page.include(evaluation, note)
+    for evaluation, found, note in rejoin(worst.kept(), paths, results.parent, read_options):
+        page.add(evaluation, note)
         absent += not found
     page.finish()
     terminal.show(record)

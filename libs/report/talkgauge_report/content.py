@@ -1,24 +1,21 @@
-"""What the page shows, as JSON. Figures are worked out and worded here, never in the browser."""
+"""What the overview shows, as JSON. Figures are worked out here, never in the browser."""
 
 import math
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
-from talkgauge import Evaluation, Result, Summary, jsontext
-from talkgauge.contract.proto_dict import to_plain
+from talkgauge import Evaluation, Summary
 from talkgauge.results.gates import Shortfall, gate_text, too_few_passed
-from talkgauge.results.phrases import number_text, percent_text, target_text, unit_text, value_text
-from talkgauge.results.summary import Badness, verdict
+from talkgauge.results.phrases import number_text, percent_text, target_text, unit_text
+from talkgauge.results.summary import verdict
 from talkgauge.results.tally import Tally
-from talkgauge.v1.conversation_pb2 import Message, Role
+from talkgauge_report.call_content import cell
 from talkgauge_report.run_summary import VERDICTS, RunSummary, figures
 
 _BINS = 16
 _LABELS_SHOWN = 6
-_FIELDS_SHOWN = 30
-_FIELD_CHARACTERS = 80
-_ROLES = {number: name.removeprefix("ROLE_").lower() for name, number in Role.items()}
 
 
 def run(record: RunSummary) -> dict[str, Any]:
@@ -42,69 +39,10 @@ def run(record: RunSummary) -> dict[str, Any]:
     }
 
 
-def row(evaluation: Evaluation, record: RunSummary, badness: Badness) -> dict[str, Any]:
-    """One line of the overview's table. A cell is its state, its text, and a number to sort by."""
-    cells = {}
-    for result in evaluation:
-        value, target = result.value, record.summary[result.name].target
-        text = "" if value is None else value_text(value, result.unit, target)
-        cells[result.name] = [_state(result), text, result.number]
-    fields = [(k, v) for k, v in evaluation.metadata.items() if not isinstance(v, dict | list)]
-    return {
-        "id": evaluation.conversation_id,
-        "badness": badness,
-        "cells": [cells.get(name) for name in record.summary.metrics],
-        "fields": [[k, _text(v)[:_FIELD_CHARACTERS]] for k, v in fields[:_FIELDS_SHOWN]],
-        "group": record.group_by and record.group_of(evaluation),
-    }
-
-
-def conversation(evaluation: Evaluation, note: str) -> dict[str, Any]:
-    """Free-form JSON travels as text, as a browser would round a 19-digit number."""
-    whole = evaluation.conversation
-    return {
-        "source": whole.source,
-        "note": note,
-        "metadata": [[key, _text(value)] for key, value in evaluation.metadata.items()],
-        "hasRecording": bool(whole.recordings),
-        "messages": [_message(message) for message in whole.messages],
-        "events": [
-            to_plain(event) | {"attributes": event.attributes_json} for event in whole.events
-        ],
-        "results": [_result(result) for result in evaluation],
-    }
-
-
-def _message(message: Message) -> dict[str, Any]:
-    shown = {field.name: value for field, value in message.ListFields()}
-    shown["role"] = _ROLES.get(message.role, "")
-    if "tool_calls" in shown:
-        shown["tool_calls"] = [[call.name, call.arguments_json] for call in message.tool_calls]
-    return shown
-
-
-def _result(result: Result) -> dict[str, Any]:
-    timeline = [to_plain(item) for item in result.timeline]
-    numbers = [item["number"] for item in timeline if "number" in item]
-    largest = max(numbers) if numbers and min(numbers) >= 0 else 0
-    for item in timeline:
-        if "number" in item:
-            item["size"] = round(item["number"] / largest, 2) if largest else 1
-            item["number"] = number_text(item["number"])
-    return {
-        "name": result.name,
-        "why": result.explanation or result.reason,
-        "code": result.code,
-        "timeline": timeline,
-        "details": result.proto.details_json,
-        "model": result.proto.usage.model,
-    }
-
-
-def _state(result: Result) -> str:
-    if result.value is None:
-        return result.status.lower()
-    return {True: "passed", False: "missed", None: "measured"}[result.passed]
+def row(evaluation: Evaluation, metrics: Iterable[str]) -> dict[str, Any]:
+    """One line of the table of conversations, with a cell for each of the named metrics."""
+    cells = {result.name: cell(result) for result in evaluation}
+    return {"id": evaluation.conversation_id, "cells": [cells.get(name) for name in metrics]}
 
 
 def _metric(tally: Tally, record: RunSummary, shortfalls: list[Shortfall]) -> dict[str, Any]:
@@ -182,7 +120,3 @@ def _group(name: str, group: Summary, whole: Summary) -> dict[str, Any]:
 
 def _rate(tally: Tally) -> str:
     return "" if tally.pass_rate is None else percent_text(tally.pass_rate)
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else jsontext.dumps(value)

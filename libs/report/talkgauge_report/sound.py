@@ -3,36 +3,30 @@
 import base64
 import io
 from collections import defaultdict
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import av
 import numpy as np
 
 from talkgauge import contract
-from talkgauge.limits import MAX_AUDIO_BYTES
-from talkgauge.v1.conversation_pb2 import Channel, Conversation, Recording
+from talkgauge.v1.conversation_pb2 import Channel, Conversation
 from talkgauge_common.outcomes import Failure
 from talkgauge_common.recordings.placing import Samples, Source, signals
+from talkgauge_report.recordings import TooLong, Unplayable
 
 _BITS_PER_SAMPLE = 2
 _PEAKS_PER_SECOND = 50
 _MOST_PEAKS = 4000
 
 
-class Unplayable(Exception):
-    """The message says why, for the page's reader."""
-
-
-class TooLong(Exception):
-    """It would take more of the page than is left."""
-
-
-def clip(conversation: Conversation, room: int) -> dict[str, Any]:
-    """`room` is in bytes of the page."""
+def clip(conversation: Conversation, files: Sequence[bytes], room: int = 1 << 40) -> dict[str, Any]:
+    """What the player takes, as JSON of at most `room` bytes. `files` holds each recording's."""
     try:
-        sources = [Source.survey(each, _data(each)) for each in conversation.recordings]
+        sources = [
+            Source.survey(recording, data)
+            for recording, data in zip(conversation.recordings, files, strict=True)
+        ]
         rate = 8000 if all(source.rate <= 8000 for source in sources) else 16000
         speakers = [_speakers(source, conversation) for source in sources]
         mp3, peaks, seconds = _mix(signals(sources, speakers, rate), rate, room * 3 // 4)
@@ -43,21 +37,6 @@ def clip(conversation: Conversation, room: int) -> dict[str, Any]:
     if len(encoded) + sum(len(wave) for _, wave in waves) > room:
         raise TooLong
     return {"seconds": seconds, "waves": waves, "mp3": encoded}
-
-
-def _data(recording: Recording) -> bytes:
-    if recording.HasField("url"):
-        raise Unplayable("No audio: the recording is at a URL, and this page loads nothing.")
-    if recording.HasField("unreadable"):
-        raise Unplayable(f"No audio: {recording.unreadable}.")
-    if not recording.HasField("path"):
-        return recording.data
-    try:
-        if Path(recording.path).stat().st_size > MAX_AUDIO_BYTES:
-            raise TooLong
-        return Path(recording.path).read_bytes()
-    except OSError as error:
-        raise Unplayable(f"No audio: {Path(recording.path).name}: {error.strerror}.") from None
 
 
 def _speakers(source: Source, conversation: Conversation) -> list[str]:

@@ -1,17 +1,14 @@
 // One card for each metric, with its distribution. `narrow` filters the table of conversations.
 
-function metricCard(metric, column, narrow) {
-  const pick = (words, test) => narrow(`${metric.name}: ${words}`, (row) => {
-    const cell = row.cells[column];
-    return cell && test(...cell);
-  });
+function metricCard(metric, narrow) {
+  const pick = (filter) => narrow({ metric: metric.name, ...filter });
   const { measured, failed } = metric.counts;
   const verdict = metric.short ? (failed || !measured ? "failed" : "missed") : "passed";
   const rules = [metric.target && `Target ${metric.target}`, metric.gate && `Gate: ${metric.gate}`];
   const words = metric.passRate && verdict !== "failed" ? `${metric.passRate} pass` : null;
   return el("article", { class: `card metric ${metric.short ? verdict : ""}` },
     el("header", null,
-      el("h3", null, metric.name),
+      el("h3", null, breakable(metric.name)),
       (metric.short || (measured > 0 && (metric.target || metric.gate))) &&
         badge(verdict, verdict === "failed" && !failed ? "Never measured" : words)),
     el("p", { class: "quiet" }, signs(rules.filter(Boolean).join(" · ")) || "No target"),
@@ -19,13 +16,9 @@ function metricCard(metric, column, narrow) {
     metric.bins.length > 0 && [spread(metric), histogram(metric, pick)],
     metric.labels.length > 0 && labelBars(metric, pick),
     !measured && el("p", { class: "empty" }, metric.reason),
-    el("footer", null, Object.entries(metric.counts).map(([state, number]) => {
-      const test = (found) => found === state ||
-        (state === "measured" && !["skipped", "failed"].includes(found));
-      return (number > 0 || state === "measured") &&
-        button({ class: `link ${state}`, onclick: () => pick(state, test) },
-          `${count(number)} ${state}`);
-    })));
+    el("footer", null, Object.entries(metric.counts).map(([state, number]) =>
+      (number > 0 || state === "measured") &&
+        button({ class: `link ${state}`, onclick: () => pick({ state }) }, `${count(number)} ${state}`))));
 }
 
 function spread(metric) {
@@ -41,11 +34,10 @@ function histogram({ bins, name }, pick) {
     const range = bin.to === null ? bin.from : `${bin.from} to ${bin.to}`;
     const missed = bin.missed ? `, ${count(bin.missed)} missed` : "";
     const title = `${range}: ${count(bin.count, "conversation")}${missed}`;
-    const high = bins[at + 1]?.low ?? Infinity;
-    const inside = (_, __, number) => number !== null && number >= bin.low && number < high;
+    const onclick = () => pick({ from: bin.low, below: bins[at + 1]?.low });
     const part = (kind, number) => number > 0 &&
       el("span", { class: kind, style: `height:${(100 * number) / tallest}%` });
-    return button({ title, "aria-label": title, disabled: !bin.count, onclick: () => pick(range, inside) },
+    return button({ title, "aria-label": title, disabled: !bin.count, onclick },
       part("missed", bin.missed), part("", bin.count - bin.missed));
   });
   const chart = el("div", { class: "bars", role: "toolbar", "aria-label": `${name} by value` }, bars);
@@ -58,8 +50,8 @@ function histogram({ bins, name }, pick) {
 
 function labelBars({ labels, otherLabels, counts, name }, pick) {
   const bars = labels.map(([label, number, missed]) =>
-    button({ title: label, onclick: () => pick(label, (_, text) => text === label) },
-      el("span", { class: "name" }, label),
+    button({ title: label, onclick: () => pick({ label }) },
+      el("span", { class: "name" }, label || EMPTY_LABEL),
       el("span", { class: "track" },
         el("span", { class: missed && "missed", style: `width:${(100 * number) / counts.measured}%` })),
       el("span", null, count(number))));

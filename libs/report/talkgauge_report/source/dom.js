@@ -47,6 +47,15 @@ function badge(state, text) {
   return el("span", { class: `badge ${state}` }, icon, text ?? word);
 }
 
+function notice(...children) {
+  return el("p", { class: "notice" }, children);
+}
+
+// Lets a name such as slowest_reply wrap between its words.
+function breakable(name) {
+  return name.split(/(?<=[_.])/).map((word) => [word, el("wbr")]);
+}
+
 function count(number, noun) {
   const digits = number.toLocaleString("en");
   return noun ? `${digits} ${noun}${number === 1 ? "" : "s"}` : digits;
@@ -76,4 +85,12 @@ function rove(container, buttons) {
     next.focus();
   });
   return container;
+}
+
+function bytes(base64) {
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(base64);
+  const text = atob(base64);
+  const data = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) data[at] = text.charCodeAt(at);
+  return data;
 }

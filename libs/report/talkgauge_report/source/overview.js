@@ -1,34 +1,41 @@
 // The first view: the verdict, each metric, any groups, and the conversations.
 
-function overview(table) {
-  const narrow = (words, test) => table.narrow(words, test);
-  const cards = run.metrics.map((metric, column) => [metric, metricCard(metric, column, narrow)]);
-  cards.sort(([a], [b]) => b.short - a.short);
-  const partial = run.rows.length < run.conversations &&
-    `The figures cover all ${count(run.conversations, "conversation")}. ` +
-    `The table lists ${count(run.rows.length)} of them, which is as many as the page holds.`;
-  return [
-    verdictCard(),
-    [...run.cautions, partial].map((text) => text && el("p", { class: "notice" }, text)),
-    run.faults.length > 0 && el("details", { class: "notice" },
-      el("summary", null, "Faults in the input"),
-      el("ul", null, run.faults.map((fault) => el("li", null, fault)))),
-    el("section", null,
-      el("h2", null, "Metrics"),
-      el("div", { class: "cards" }, cards.map(([, card]) => card))),
-    run.groups.length > 0 && groupTable(narrow),
-    table.node,
-  ];
+class Overview {
+  constructor(run, source) {
+    this.table = new CallTable(source);
+    const narrow = (filter) => this.table.narrow(filter);
+    const cards = run.metrics.toSorted((a, b) => b.short - a.short).map((metric) => metricCard(metric, narrow));
+    const partial = run.rows.length < run.conversations &&
+      `The figures cover all ${count(run.conversations, "conversation")}. ` +
+      `The table lists ${count(run.rows.length)} of them, worst first, which is as many as the page holds.`;
+    this.node = el("main", { class: "overview" },
+      verdictCard(run, narrow),
+      [...run.cautions, partial].map((text) => text && notice(text)),
+      run.faults.length > 0 && el("details", { class: "notice" },
+        el("summary", null, "Faults in the input"),
+        el("ul", null, run.faults.map((fault) => el("li", null, fault)))),
+      el("section", null, el("h2", null, "Metrics"), el("div", { class: "cards" }, cards)),
+      run.groups.length > 0 && groupTable(run, narrow),
+      this.table.node);
+  }
+
+  open(query, id, previous) {
+    return this.table.open(query, id, previous);
+  }
+
+  key(event) {
+    return this.table.key(event);
+  }
 }
 
-function verdictCard() {
+function verdictCard(run, narrow) {
   const judged = run.metrics.some((metric) => metric.target || metric.gate);
   const state = run.shortfalls.length ? "missed" : judged ? "passed" : "measured";
   const tokens = Object.entries(run.tokens);
   const spent = tokens.reduce((sum, [, { input, output }]) => sum + input + output, 0);
   const byModel = tokens.map(([model, t]) => `${model}: ${count(t.input)} in, ${count(t.output)} out`);
-  const tile = (number, words, title) =>
-    el("div", { title }, el("dd", null, count(number)), el("dt", null, words));
+  const figure = (number, words) => [el("b", null, count(number)), " ", el("span", null, words)];
+  const tile = (number, words, outcome) => button({ onclick: () => narrow({ outcome }) }, figure(number, words));
   const reasons = run.shortfalls.map(({ metric, text }) =>
     el("li", null, metric && [el("b", null, metric), " "], signs(text)));
   const allWell = judged ? "Every target and gate was met." : "No metric has a target to pass.";
@@ -37,15 +44,15 @@ function verdictCard() {
       el("h1", { tabindex: -1 }, el("span", { "aria-hidden": "true" }, STATES[state][0]),
         state === "measured" ? "Done" : run.verdict),
       reasons.length ? el("ul", null, reasons) : el("p", null, allWell)),
-    el("dl", { class: "tiles" },
+    el("div", { class: "tiles" },
       tile(run.conversations, run.conversations === 1 ? "conversation" : "conversations"),
-      tile(run.clean, "with no problem"),
-      tile(run.withMisses, "missed a target"),
-      tile(run.withFailures, "had a metric fail"),
-      spent > 0 && tile(spent, "tokens", byModel.join("\n"))));
+      tile(run.clean, "with no problem", "clean"),
+      tile(run.withMisses, "missed a target", "missed"),
+      tile(run.withFailures, "had a metric fail", "failed"),
+      spent > 0 && el("div", { title: byModel.join("\n") }, figure(spent, "tokens"))));
 }
 
-function groupTable(narrow) {
+function groupTable(run, narrow) {
   const cell = ([figure, rate, missed, skipped, failed]) => [
     el("div", null, figure || "–"),
     rate && badge(missed ? "missed" : "passed", rate),
@@ -53,7 +60,7 @@ function groupTable(narrow) {
     skipped > 0 && el("span", { class: "quiet" }, `${count(skipped)} skipped`),
   ];
   const line = ({ name, conversations, cells }) => {
-    const onclick = () => narrow(`${run.groupBy}: ${name}`, (row) => row.group === name);
+    const onclick = () => narrow({ group: name });
     return el("tr", null,
       el("th", { scope: "row" }, button({ class: "link", onclick }, name)),
       el("td", null, count(conversations)),

@@ -5,6 +5,8 @@ const TAIL_SECONDS = 0.8;
 const ICONS = { play: "M8 5v14l11-7z", pause: "M7 5h4v14H7zM13 5h4v14h-4z" };
 
 class Player {
+  // The reader's choice holds from one conversation to the next.
+  static speed = 1;
   stopAt = Infinity;
 
   constructor(clip, onTime) {
@@ -24,8 +26,9 @@ class Player {
       onplay: () => this.changed(), onpause: () => this.changed(), ontimeupdate: () => this.tick(),
     });
     const speeds = [1, 1.25, 1.5, 2].map((speed) => [speed, `${speed}×`]);
-    this.nodes = [this.audio, this.button, this.time, this.slider,
-      select("Speed", speeds, (speed) => (this.audio.playbackRate = speed))];
+    const menu = select("Speed", speeds, (speed) => (this.audio.playbackRate = Player.speed = speed));
+    menu.value = this.audio.playbackRate = this.audio.defaultPlaybackRate = Player.speed;
+    this.nodes = [this.audio, this.button, this.time, this.slider, menu];
     this.showTime(0);
   }
 

@@ -1,171 +1,169 @@
-// The table of conversations: sorted, filtered, and drawn a page at a time.
+// The table of conversations. Its search, filters, order and page are kept in the address.
 
-const PAGE_ROWS = run.metrics.length > 60 ? 10 : 50;
-const MOST_FIELD_VALUES = 50;
-const byText = new Intl.Collator("en", { numeric: true }).compare;
-const worstFirst = (a, b) =>
-  b.badness[0] - a.badness[0] || b.badness[1] - a.badness[1] || b.badness[2] - a.badness[2];
+const PAGE_ROWS = 50;
+const EMPTY_LABEL = "(empty)";
+const OUTCOMES = [
+  ["", "All conversations"], ["missed", "Missed a target"], ["failed", "A metric failed"], ["clean", "No problems"],
+];
 
-const OUTCOMES = {
-  all: ["All conversations", () => true],
-  missed: ["Missed a target", (row) => row.badness[0] > 0],
-  failed: ["A metric failed", (row) => row.badness[1] > 0],
-  clean: ["No problems", (row) => !row.badness[0] && !row.badness[1]],
-};
+class CallTable {
+  query = {};
 
-function outcomeBadges({ badness: [missed, failed], cells }) {
-  const anyPassed = cells.some((cell) => cell?.[0] === "passed");
-  return [
-    missed > 0 && badge("missed", `${missed} missed`),
-    failed > 0 && badge("failed", `${failed} failed`),
-    !missed && !failed && (anyPassed ? badge("passed") : badge("measured", "No verdict")),
-  ];
-}
-
-class ConversationTable {
-  filters = new Map();
-  column = "outcome";
-  descending = false;
-  page = 0;
-
-  constructor() {
-    this.all = run.rows.toSorted((a, b) => byText(a.id, b.id));
+  constructor(source) {
+    this.source = source;
+    this.search = el("input", {
+      type: "search", "aria-label": "Search", placeholder: "Search words, tools, metadata and ids",
+      onfocus: () => source.prepareSearch?.(),
+      oninput: () => this.change({ search: this.search.value || undefined }),
+    });
+    this.outcome = select("Outcome", OUTCOMES, (outcome) => this.change({ outcome: outcome || undefined }));
+    this.field = select("Metadata", [], (pair) => {
+      const [field, value] = JSON.parse(pair);
+      this.change({ field, value });
+    });
+    this.chips = el("span", { class: "controls" });
+    this.head = el("tr");
     this.body = el("tbody");
-    this.chip = el("span");
     this.status = el("span", { class: "quiet", role: "status" });
     this.back = button({ onclick: () => this.turn(-1) }, "Previous");
     this.forward = button({ onclick: () => this.turn(1) }, "Next");
-    const names = [["id", "Conversation"], ["outcome", "Outcome"], ...run.metrics.map((m, at) => [at, m.name])];
-    this.headings = new Map(names.map(([column, name]) => [column,
-      el("th", { scope: "col" }, button({ onclick: () => this.sortBy(column) }, name))]));
-    const outcomes = Object.entries(OUTCOMES).map(([key, [words]]) => [key, words]);
     this.node = el("section", { id: "conversations", tabindex: -1 },
       el("h2", null, "Conversations"),
-      el("div", { class: "controls" },
-        el("input", {
-          type: "search", id: "search", "aria-label": "Search",
-          placeholder: "Search ids, metadata and transcripts",
-          oninput: (event) => this.search(event.target.value),
-        }),
-        select("Outcome", outcomes, (key) => this.filter("outcome", OUTCOMES[key][1])),
-        this.fieldFilter(), this.chip),
-      el("div", { class: "card scroller" },
-        el("table", null, el("thead", null, el("tr", null, [...this.headings.values()])), this.body)),
+      el("div", { class: "controls" }, this.search, this.outcome, this.field, this.chips),
+      el("div", { class: "card scroller" }, el("table", null, el("thead", null, this.head), this.body)),
       el("div", { class: "controls pager" }, this.status, this.back, this.forward));
-    this.update();
   }
 
-  fieldFilter() {
-    const fields = new Map();
-    for (const row of run.rows) {
-      for (const [key, value] of row.fields) fields.set(key, (fields.get(key) ?? new Set()).add(value));
-    }
-    const pairs = [...fields]
-      .filter(([, values]) => values.size <= MOST_FIELD_VALUES)
-      .flatMap(([key, values]) => [...values].sort(byText).map((value) => [key, value]));
-    const options = [[-1, "Any metadata"], ...pairs.map((pair, at) => [at, pair.join(": ")])];
-    return pairs.length > 0 && select("Metadata", options, (at) => this.filter("field", (row) =>
-      at < 0 || row.fields.some(([key, value]) => key === pairs[at][0] && value === pairs[at][1])));
+  // A reader who comes back from a conversation is put on its row.
+  async open(query, _, previous) {
+    this.query = query;
+    this.search.value = query.search ?? "";
+    await this.load();
+    const left = previous?.view === "call" && link("call", query, previous.id);
+    if (left) [...this.body.querySelectorAll("a")].find((a) => a.getAttribute("href") === left)?.focus();
+    else if (Object.keys(query).length) this.node.scrollIntoView();
   }
 
-  async search(text) {
-    const wanted = folded(text.trim());
-    this.filter("search", (row) => {
-      row.about ??= folded([row.id, ...row.fields.map(([, value]) => value)].join("\n"));
-      return row.about.includes(wanted) || row.said?.includes(wanted);
-    });
-    if (run.rows.at(-1).said !== undefined) return;
-    this.status.append(", searching transcripts…");
-    await indexTranscripts();
-    this.update();
+  key({ key }) {
+    if (key === "/") this.search.focus();
+    return key === "/";
   }
 
-  // Applies a filter that was chosen elsewhere on the page.
-  narrow(words, test) {
-    const clear = () => {
-      show(this.chip);
-      this.filter("chosen", () => true);
-      this.node.focus({ preventScroll: true });
-    };
-    const attributes = { class: "chip", "aria-label": `Clear the filter ${words}`, onclick: clear };
-    show(this.chip, button(attributes, `${words}  ✕`));
-    this.filter("chosen", test);
+  change(changes) {
+    this.query = { ...this.query, page: undefined, ...changes };
+    history.replaceState(null, "", link(address().view, this.query));
+    return this.load();
+  }
+
+  // Shows just what a count or a bar elsewhere on the page stands for.
+  async narrow(filter) {
+    const { sort, order } = this.query;
+    [this.query, this.search.value] = [{ sort, order }, ""];
+    await this.change(filter);
     this.node.scrollIntoView();
     this.node.focus({ preventScroll: true });
   }
 
-  filter(name, test) {
-    this.filters.set(name, test);
-    this.update();
-  }
-
-  sortBy(column) {
-    this.descending = column === this.column ? !this.descending : typeof column === "number";
-    this.column = column;
-    this.update();
-  }
-
-  order(a, b) {
-    const sign = this.descending ? -1 : 1;
-    if (this.column === "id") return sign * byText(a.id, b.id);
-    if (this.column === "outcome") return sign * worstFirst(a, b);
-    const [x, y] = [a, b].map(({ cells }) => cells[this.column]?.[2] ?? (cells[this.column]?.[1] || null));
-    // What was not measured has no place among the values, so it goes last either way.
-    if (x === null || y === null) return (x === null) - (y === null);
-    return sign * (typeof x === "number" && typeof y === "number" ? x - y : byText(x, y));
-  }
-
-  update() {
-    const tests = [...this.filters.values()];
-    this.rows = this.all.filter((row) => tests.every((test) => test(row)));
-    this.rows.sort((a, b) => this.order(a, b));
-    for (const [column, heading] of this.headings) {
-      const direction = this.descending ? "descending" : "ascending";
-      heading.setAttribute("aria-sort", column === this.column ? direction : "none");
-    }
-    this.page = 0;
-    this.draw();
-  }
-
-  turn(pages) {
-    this.page += pages;
-    this.draw();
+  async turn(pages) {
+    await this.change({ page: pageParameter(this.page + pages) });
     this.node.scrollIntoView();
-    this.body.querySelector("a").focus({ preventScroll: true });
+    this.body.querySelector("a")?.focus({ preventScroll: true });
   }
 
-  // Brings the reader back to the row that they came from.
-  focusOn(row) {
-    const at = this.rows.indexOf(row);
-    if (at < 0) return;
-    this.page = Math.floor(at / PAGE_ROWS);
-    this.draw();
-    this.body.querySelectorAll("a")[at % PAGE_ROWS].focus();
+  sortBy(sort) {
+    const again = sort === (this.query.sort ?? "outcome");
+    const descending = again ? this.query.order !== "descending" : sort.startsWith("metric:");
+    this.change({ sort, order: descending ? "descending" : undefined });
   }
 
-  draw() {
+  async load() {
+    const { query } = this;
+    this.page = Math.max(Number.parseInt(query.page) || 1, 1) - 1;
+    this.node.setAttribute("aria-busy", "true");
+    const found = await this.source.calls(query, this.page * PAGE_ROWS, PAGE_ROWS).catch((error) => error);
+    if (query !== this.query) return;
+    this.node.removeAttribute("aria-busy");
+    if (found instanceof Error) {
+      show(this.body);
+      show(this.status, found.message);
+    } else if (this.page && !found.rows.length) {
+      await this.change({});
+    } else {
+      this.drawControls(found);
+      this.drawRows(found);
+    }
+  }
+
+  drawControls({ metrics, fields = [] }) {
+    const { outcome = "", field, value, sort = "outcome", order = "ascending" } = this.query;
+    // Redrawing a control that has not changed would take the focus from it.
+    const layout = JSON.stringify([metrics, fields]);
+    if (layout !== this.layout) {
+      this.layout = layout;
+      const columns = [["id", "Conversation"], ["outcome", "Outcome"], ...metrics.map((m) => [`metric:${m}`, m])];
+      show(this.head, columns.map(([column, name]) =>
+        el("th", { scope: "col", "data-sort": column }, button({ onclick: () => this.sortBy(column) }, name))));
+      show(this.field, [[], ...fields].map((pair) =>
+        el("option", { value: JSON.stringify(pair) }, pair.join(": ") || "Any metadata")));
+      this.field.hidden = !fields.length;
+    }
+    for (const heading of this.head.children) {
+      heading.setAttribute("aria-sort", heading.dataset.sort === sort ? order : "none");
+    }
+    this.outcome.value = outcome;
+    this.field.value = JSON.stringify(field === undefined ? [] : [field, value]);
+    show(this.chips, this.source.chips?.(this.query).map(({ words, keys }) => {
+      const onclick = () => {
+        this.change(Object.fromEntries(keys.map((key) => [key, undefined])));
+        this.node.focus({ preventScroll: true });
+      };
+      return button({ class: "chip", "aria-label": `Clear the filter ${words}`, onclick }, `${words}  ✕`);
+    }));
+  }
+
+  drawRows({ metrics, rows, total }) {
     const first = this.page * PAGE_ROWS;
-    const shown = this.rows.slice(first, first + PAGE_ROWS);
-    show(this.body, shown.map(tableRow));
-    show(this.status, shown.length
-      ? `${count(first + 1)} to ${count(first + shown.length)} of ${count(this.rows.length)}`
+    const pattern = searchPattern(this.query.search);
+    show(this.body, rows.map(({ id, cells, hit }) => {
+      const href = link("call", this.query, id);
+      return el("tr", { onclick: (event) => event.target.closest("a") || (location.hash = href) },
+        el("th", { scope: "row" }, el("a", { href, title: id, "aria-label": id }, shortened(id)), hit && snippet(hit, pattern)),
+        el("td", null, outcomeBadges(cells.map((cell) => cell?.[0]))),
+        metrics.map((_, at) => tableCell(cells[at])));
+    }));
+    show(this.status, rows.length
+      ? `${count(first + 1)} to ${count(first + rows.length)} of ${count(total)}`
       : "No conversation matches");
     this.back.disabled = !this.page;
-    this.forward.disabled = first + PAGE_ROWS >= this.rows.length;
+    this.forward.disabled = first + rows.length >= total;
   }
 }
 
-function tableRow(row) {
-  const href = `#call-${row.index}`;
-  return el("tr", { onclick: (event) => event.target.closest("a") || (location.hash = href) },
-    el("th", { scope: "row" }, el("a", { href, title: row.id }, row.id)),
-    el("td", null, outcomeBadges(row)),
-    run.metrics.map((_, at) => tableCell(row.cells[at])));
+// Pages count from 0 here, and from 1 in the address.
+function pageParameter(page) {
+  return page ? page + 1 : undefined;
+}
+
+// Ids often differ only in their last characters, so a long one loses its middle.
+function shortened(id) {
+  const characters = [...id];
+  if (characters.length <= 16) return id;
+  return [el("span", null, characters.slice(0, -6).join("")), characters.slice(-6).join("")];
+}
+
+function outcomeBadges(states) {
+  const [missed, failed] = ["missed", "failed"].map((wanted) => states.filter((state) => state === wanted).length);
+  return [
+    missed > 0 && badge("missed", `${missed} missed`),
+    failed > 0 && badge("failed", `${failed} failed`),
+    !missed && !failed && (states.includes("passed") ? badge("passed") : badge("measured", "No verdict")),
+  ];
 }
 
 function tableCell(cell) {
   if (!cell) return el("td");
   const [state, text] = cell;
-  const shown = state === "missed" || state === "failed" ? badge(state, text || null) : text || "skipped";
-  return el("td", { class: state === "skipped" && "quiet", title: text }, shown);
+  if (state === "skipped") return el("td", { class: "quiet" }, "skipped");
+  if (state === "failed") return el("td", null, badge(state));
+  return el("td", { title: text }, state === "missed" ? badge(state, text || EMPTY_LABEL) : text || EMPTY_LABEL);
 }

@@ -4,6 +4,7 @@ const MOST_IN_A_LANE = 2000;
 const CROWD = 100;
 const MOST_ZOOM = 64;
 const TICK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600];
+const TICK_PIXELS = 64;
 const SPEAKERS = { agent: "Agent", user: "User", mixed: "Both" };
 
 class Timeline {
@@ -25,11 +26,11 @@ class Timeline {
       call.results.map((result) => this.findingLane(result)),
       el("div", { class: "overlay" }, this.band, this.playhead));
     this.node = el("div", { class: "timeline" }, this.sheet);
-    this.drawRuler();
+    new ResizeObserver(() => this.drawRuler()).observe(this.ruler);
   }
 
   place([start, end]) {
-    return `left:${(100 * start) / this.length}%;width:${(100 * (end - start)) / this.length}%`;
+    return `--left:${(100 * start) / this.length}%;width:${(100 * (end - start)) / this.length}%`;
   }
 
   lane(kind, name, track) {
@@ -54,15 +55,15 @@ class Timeline {
   }
 
   speechLanes() {
-    return ["agent", "user"].map((role) => this.buttonLane(`speech ${role}`, SPEAKERS[role],
-      this.call.messages.filter((message) => message.role === role && message.content)
-        .map((message) => momentOf(message, message.content.slice(0, 120)))));
+    const speakers = Map.groupBy(this.call.messages.filter(isSpeech), speakerOf);
+    return [...speakers.keys()].sort().map((name) => this.buttonLane(`speech ${speakers.get(name)[0].role}`, name,
+      speakers.get(name).map((message) => momentOf(message, message.content.slice(0, 120)))));
   }
 
   happeningLanes() {
     const { messages, events } = this.call;
     const calls = messages.filter((message) => message.tool_calls).map((message) =>
-      momentOf(message, message.tool_calls.map(([name]) => name).join(", ")));
+      momentOf(message, message.tool_calls.map(({ name }) => name).join(", ")));
     return [this.buttonLane("tool", "Tool calls", calls), this.buttonLane("tool", "Events", events)];
   }
 
@@ -71,32 +72,33 @@ class Timeline {
   }
 
   buttonLane(kind, name, moments) {
-    const placed = moments.filter((moment) => moment.span).sort((a, b) => a.span[0] - b.span[0]);
+    const placed = moments.filter((moment) => moment.span);
     if (!placed.length) return null;
-    const buttons = placed.slice(0, MOST_IN_A_LANE).map((moment) => {
-      const title = `${name}: ${this.call.describe(moment)}`;
+    // Findings come worst first, so a lane that is too full keeps the worst.
+    const buttons = placed.slice(0, MOST_IN_A_LANE).sort((a, b) => a.span[0] - b.span[0]).map((moment) => {
+      const title = `${name}: ${this.call.describe(moment)}${moment.cause ? " (caused the miss)" : ""}`;
       const onclick = () => this.call.choose(moment, name);
       const style = `${this.place(moment.span)};--size:${moment.size ?? 1}`;
-      return (moment.button = button({ style, title, "aria-label": title, onclick }));
+      const kinds = moment.cause ? "moment missed" : "moment";
+      return (moment.button = button({ class: kinds, style, title, "aria-label": title, onclick }));
     });
     const kinds = buttons.length > CROWD ? "track crowded" : "track";
     const track = el("div", { class: kinds, role: "toolbar", "aria-label": name }, buttons);
-    const label = placed.length > MOST_IN_A_LANE ? `${name} (first ${count(MOST_IN_A_LANE)})` : name;
+    const label = placed.length > MOST_IN_A_LANE ? `${name} (${count(MOST_IN_A_LANE)} of ${count(placed.length)})` : name;
     return this.lane(kind, label, rove(track, buttons));
   }
 
   drawRuler() {
-    const least = this.length / (9 * this.zoom);
+    const least = (this.length * TICK_PIXELS) / (this.ruler.offsetWidth || 1);
     const step = TICK_STEPS.find((seconds) => seconds >= least) ?? Math.ceil(least / 3600) * 3600;
-    const ticks = Array.from({ length: Math.ceil(this.length / step - 0.3) }, (_, n) => n * step);
+    const ticks = Array.from({ length: Math.floor((this.length - least / 2) / step) + 1 }, (_, n) => n * step);
     show(this.ruler, ticks.map((at) =>
-      el("span", { style: `left:${(100 * at) / this.length}%` }, this.call.timed ? clock(at) : count(at))));
+      el("span", { style: `--left:${(100 * at) / this.length}%` }, this.call.timed ? clock(at) : count(at))));
   }
 
   zoomBy(factor) {
     this.zoom = Math.min(Math.max(this.zoom * factor, 1), MOST_ZOOM);
     this.sheet.style.setProperty("--zoom", this.zoom);
-    this.drawRuler();
     this.reveal(this.at ?? 0, true);
   }
 
@@ -110,7 +112,7 @@ class Timeline {
   }
 
   showTime(seconds) {
-    this.playhead.style.left = `${(100 * seconds) / this.length}%`;
+    this.playhead.style.setProperty("--left", `${(100 * seconds) / this.length}%`);
     this.reveal(seconds);
   }
 
@@ -125,5 +127,5 @@ class Timeline {
 }
 
 function momentOf(message, label) {
-  return { span: message.span, message_index: message.index, label };
+  return { span: message.span, message, label };
 }
