@@ -10,7 +10,7 @@ import numpy as np
 from talkgauge import Conversation, Evaluation
 from talkgauge.v1.evaluator_pb2 import EvaluateResponse
 from talkgauge.v1.result_pb2 import STATUS_COMPLETED, STATUS_FAILED
-from talkgauge_cli.comparing.comparison import compare
+from talkgauge_cli.comparing.comparison import INCONCLUSIVE, compare
 from talkgauge_cli.comparing.runs import ScoredRun
 
 # Each turns a standard normal draw into a result. Higher draws are worse.
@@ -33,13 +33,17 @@ class Scenario(NamedTuple):
     """None for a second run of the same conversations, correlated 0.5 with the first."""
     shift: float = 0
     """How many standard deviations worse the first metric's draws are in the second run."""
+    overlap: bool = False
+    """The second run begins with the first run's conversations."""
 
 
 ALIKE = [
     *(Scenario(kind, 1, *sizes) for kind in KINDS for sizes in ((30,), (8, 60), (60, 8))),
     Scenario("mixed", 6, 8),
     Scenario("mixed", 6, 6, 6),
+    Scenario("mixed", 6, 30),
     Scenario("mixed", 6, 200),
+    Scenario("mixed", 6, 50, 100, overlap=True),
     Scenario("mixed", 100, 20),
     Scenario("mixed", 100, 30, 10),
 ]
@@ -69,24 +73,26 @@ def _run(kind, draws, first_id):
 
 
 def rates(scenario, trials):
-    """The shares of comparisons that exit non-zero, and that give any verdict at all."""
+    """The shares of comparisons that find a regression, and that are inconclusive."""
     random = np.random.default_rng(list(repr(scenario).encode()))
-    alarms = verdicts = 0
+    alarms = unsure = 0
     for _ in range(trials):
         before = random.normal(size=(scenario.first, scenario.metrics))
         after = random.normal(size=(scenario.second or scenario.first, scenario.metrics))
         if not scenario.second:
             after = 0.5 * before + 0.75**0.5 * after
         after[:, 0] += scenario.shift
-        first_id = scenario.first if scenario.second else 0
+        if scenario.overlap:
+            after[: scenario.first] = 0.5 * before + 0.75**0.5 * after[: scenario.first]
+        first_id = scenario.first if scenario.second and not scenario.overlap else 0
         found = compare(_run(scenario.kind, before, 0), _run(scenario.kind, after, first_id))
-        assert found.paired == (not scenario.second)
-        alarms += found.exit_status != 0
-        verdicts += any(c.verdict != "none" for metric in found.metrics for c in metric.changes)
-    return alarms / trials, verdicts / trials
+        assert found.paired == (not scenario.second or scenario.overlap)
+        alarms += found.exit_status not in (0, INCONCLUSIVE)
+        unsure += found.exit_status == INCONCLUSIVE
+    return alarms / trials, unsure / trials
 
 
 if __name__ == "__main__":
     for each in ALIKE + SHIFTED:
-        exits, anything = rates(each, 200 if each.shift else 1000)
-        print(f"{each}: non-zero exit {exits:.1%}, any verdict {anything:.1%}", flush=True)
+        alarms, unsure = rates(each, 200 if each.shift else 500)
+        print(f"{each}: regression {alarms:.1%}, inconclusive {unsure:.1%}", flush=True)

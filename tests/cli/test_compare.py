@@ -63,8 +63,55 @@ def test_an_improvement_passes(run):
 
 def test_pairing_goes_by_id_and_finds_what_the_spread_would_hide(run):
     first, second = run(SPREAD), run(shifted(0.02)[::-1], ids=range(39, -1, -1))
-    assert verdicts(first, second) == (1, {"mean": "worse"})
+    assert verdicts(first, second) == (0, {"mean": "slight"})
     assert verdicts(first, second, "--unpaired") == (0, {})
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [
+        ([], 0),
+        (["--tolerance", "0"], 1),
+        (["--tolerance", "0.5%"], 1),
+        (["--tolerance", "0", "--tolerance", "latency=0.02"], 0),
+    ],
+)
+def test_a_regression_must_be_larger_than_the_tolerance(run, flags, status):
+    assert invoke(run([1] * 40), run([1.01] * 40), *flags).exit_code == status
+
+
+def test_a_pass_rate_has_a_tolerance_in_points(run):
+    files = run([2] * 100), run([2] * 90 + [2.01] * 10)
+    assert [invoke(*files, "--rate-tolerance", points).exit_code for points in (9, 10)] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("count", "missed", "status"), [(8, 5, 4), (8, 3, 4), (8, 1, 0), (2, 1, 4)]
+)
+def test_a_large_fall_on_few_conversations_is_inconclusive(run, count, missed, status):
+    done = invoke(run([2] * count), run([2.01] * missed + [2] * (count - missed)))
+    assert (done.exit_code, "Inconclusive: latency" in done.stdout) == (status, status == 4)
+
+
+def test_conversations_without_a_pair_count(run):
+    first = run([1] * 10)
+    done = invoke(first, run([1] * 10 + [3] * 190))
+    assert done.exit_code == 1
+    assert "pass rate, whole runs 10/200 100.0% 5.0%" in " ".join(done.stdout.split())
+    assert invoke(first, run([1] * 200)).exit_code == 0
+
+
+def test_a_new_target_does_not_cast_doubt_on_the_mean(run):
+    second = run(shifted(-0.5), field("latency", target={"lte": 9}))
+    assert verdicts(run(SPREAD), second) == (0, {"pass rate": "unclear", "mean": "better"})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("flags", [[], ["--unpaired"]])
+def test_the_largest_floats_are_compared(run, flags):
+    low, high = run([-1.7e308, -1e308] * 5), run([1e308, 1.7e308] * 5)
+    assert verdicts(low, high, *flags) == (1, {"pass rate": "worse", "mean": "worse"})
+    assert [invoke(a, b, *flags).exit_code for a, b in ((low, high), (high, high))] == [1, 0]
 
 
 def test_other_conversations_are_compared_unpaired(run):
@@ -123,7 +170,7 @@ def test_a_dropped_metric_must_be_ignored_by_name(run):
 def test_a_looser_target_is_no_improvement(run):
     first, second = run(SPREAD), run(SPREAD, field("latency", target={"lte": 9}))
     assert verdicts(first, second) == (0, {"pass rate": "unclear"})
-    assert "latency: its definition differs between the runs" in invoke(first, second).stdout
+    assert "latency: its target differs between the runs" in invoke(first, second).stdout
 
 
 @pytest.mark.parametrize(
@@ -155,7 +202,6 @@ def test_ids_stay_text(run):
     ids = ["[bold]x\x1b[2J:smile:"]
     printed = invoke(run([1], ids=ids), run([3], ids=ids)).stdout
     assert "[bold]x" in printed and ":smile:" in printed and "\x1b" not in printed
-    assert "so few conversations" in printed
 
 
 @pytest.mark.parametrize(
@@ -163,6 +209,9 @@ def test_ids_stay_text(run):
     [
         ("", [], "holds no results"),
         ('{"messages": []}\n', [], ":1: not a line of a results file"),
+        (None, ["--alpha", "nan"], "not a finite number"),
+        (None, ["--tolerance", "nan"], "is not like"),
+        (None, ["--rate-tolerance", "latncy=2"], "Did you mean 'latency'?"),
         (None, ["--metric", "latncy"], "Did you mean 'latency'?"),
     ],
 )

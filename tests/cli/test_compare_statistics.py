@@ -58,6 +58,7 @@ def test_rounding_is_not_a_change():
     assert p_values([(values, np.nextafter(values, 3))], True) == [1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", ALIKE, ids=str)
 def test_false_alarms_are_rare(scenario):
     trials = 200 if scenario.metrics * scenario.first < 100 else 40

@@ -4,30 +4,22 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from talkgauge import TalkgaugeError
 from talkgauge.errors import suggest
-from talkgauge_cli.comparing import statistics
-from talkgauge_cli.comparing.measures import FAILED, MEAN, MEASURED, Measure, measures
+from talkgauge_cli.comparing import statistics, verdicts
+from talkgauge_cli.comparing.measures import FAILED, MEAN, MEASURED, PASS_RATE, Measure, measures
 from talkgauge_cli.comparing.runs import Key, Measurement, ScoredRun
+from talkgauge_cli.comparing.sizes import EVERY_METRIC, Tolerances
+from talkgauge_cli.comparing.verdicts import Change
 
-
-@dataclass
-class Change:
-    measure: str
-    before: float | None
-    after: float | None
-    change: float | None
-    interval: statistics.Interval | None
-    counts: tuple[int, int]
-    p_value: float
-    verdict: str = "none"
-    """worse, better, changed (neither way is known to be better), unclear, or none."""
+LOST, WORSE, INCONCLUSIVE = 3, 1, 4
+"""Exit statuses. The first that applies is given."""
 
 
 @dataclass
 class Flip:
+    """A conversation whose result changed in kind."""
+
     conversation_id: str
     verdict: str
     before: dict[str, object]
@@ -36,14 +28,21 @@ class Flip:
 
 @dataclass
 class MetricComparison:
+    """All that changed in one metric."""
+
     name: str
     unit: str
     definition_differs: bool = False
+    target_differs: bool = False
     lost: bool = False
     """The first run measured it, and the second could not."""
     notes: list[str] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     flips: list[Flip] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
     def has(self, verdict: str) -> bool:
         return any(change.verdict == verdict for change in self.changes)
@@ -51,6 +50,8 @@ class MetricComparison:
 
 @dataclass
 class Comparison:
+    """Two runs compared. `--json` prints it."""
+
     paired: bool
     conversations: tuple[int, int]
     matched: int
@@ -61,8 +62,10 @@ class Comparison:
     @property
     def exit_status(self) -> int:
         if any(metric.lost for metric in self.metrics):
-            return 3
-        return int(any(metric.has("worse") for metric in self.metrics))
+            return LOST
+        if any(metric.has("worse") for metric in self.metrics):
+            return WORSE
+        return INCONCLUSIVE if any(metric.has("inconclusive") for metric in self.metrics) else 0
 
 
 def compare(
@@ -74,43 +77,65 @@ def compare(
     directions: Mapping[str, int] | None = None,
     unpaired: bool = False,
     alpha: float = 0.05,
+    tolerances: Tolerances | None = None,
 ) -> Comparison:
     series = first.metrics | second.metrics
-    _check_names(first, second, [*only, *ignore], directions or {})
+    tolerances = tolerances or Tolerances()
+    with_tolerance = {*tolerances.means, *tolerances.shares} - {EVERY_METRIC}
+    _check_names(first, second, [*only, *ignore, *with_tolerance], directions or {})
     names = [name for name in series if name in (only or series) and name not in ignore]
     if not first.metrics.keys() & names:
         raise TalkgaugeError("the first run has no results to compare with")
     matched = [] if unpaired else sorted(first.keys & second.keys)
     sizes = len(first.keys), len(second.keys)
     paired = 2 * len(matched) >= min(sizes)
-    keys = (matched, matched) if paired else (sorted(first.keys), sorted(second.keys))
+    whole = sorted(first.keys), sorted(second.keys)
+    keys = (matched, matched) if paired else whole
     comparison = Comparison(paired, sizes, len(matched), first.repeats + second.repeats, alpha)
 
-    rows: list[tuple[MetricComparison, Measure]] = []
+    shared = []
     for name in names:
         metric = MetricComparison(name, series[name].sample.unit)
         comparison.metrics.append(metric)
         if name not in first.metrics:
-            metric.notes.append("only the second run has it")
+            metric.note("only the second run has it")
         elif name not in second.metrics:
             metric.lost = True
-            metric.notes.append("the second run lacks it (if that is meant, pass --ignore)")
+            metric.note("the second run lacks it (if that is meant, pass --ignore)")
         else:
-            before, after = first.outcomes(name, keys[0]), second.outcomes(name, keys[1])
             _note_definitions(metric, first, second)
-            _note_losses(metric, before, after)
+            _note_losses(metric, first.outcomes(name, keys[0]), second.outcomes(name, keys[1]))
             metric.flips = _flips(name, first, second, matched)
-            found = measures(series[name].sample, before, after, directions or {})
-            rows += [(metric, measure) for measure in found]
+            shared.append(metric)
 
-    # Turned so that every regression is a fall.
-    values = [(m.before * (m.better or 1), m.after * (m.better or 1)) for _, m in rows]
-    p_values = statistics.p_values(values, paired, math.ceil(200 / alpha) - 1)
-    for (metric, measure), p_value in zip(rows, p_values, strict=True):
-        change = _change(measure, paired, p_value)
-        metric.changes.append(change)
-        if p_value <= alpha and change.change:
-            _judge(metric, change, measure, paired)
+    tests = [(paired, keys)]
+    if paired and len(matched) < len(second.keys):
+        # Pairs say nothing of the second run's new conversations, so the whole runs are tested too.
+        tests.append((False, whole))
+    for in_pairs, (earlier, later) in tests:
+        rows = [
+            (metric, measure)
+            for metric in shared
+            for measure in measures(
+                series[metric.name].sample,
+                first.outcomes(metric.name, earlier),
+                second.outcomes(metric.name, later),
+                directions or {},
+            )
+        ]
+        # Turned so that every regression is a fall.
+        values = [(m.before * (m.better or 1), m.after * (m.better or 1)) for _, m in rows]
+        p_values = statistics.p_values(values, in_pairs, math.ceil(200 / alpha) - 1)
+        for (metric, measure), p_value in zip(rows, p_values, strict=True):
+            change = verdicts.change_of(measure, in_pairs, p_value)
+            tolerance = (
+                tolerances.of_mean(metric.name, metric.unit, change.before or 0)
+                if measure.name == MEAN
+                else tolerances.of_share(metric.name)
+            )
+            change.verdict = verdicts.verdict_of(change, measure, tolerance, alpha)
+            change.verdict = _qualified(metric, change, measure, paired)
+            metric.changes.append(change)
     return comparison
 
 
@@ -142,14 +167,20 @@ def _check_names(
 
 def _note_definitions(metric: MetricComparison, first: ScoredRun, second: ScoredRun) -> None:
     one, other = first.metrics[metric.name], second.metrics[metric.name]
-    hashes, models = one.definitions | other.definitions, one.models | other.models
+    hashes, models = one.measures | other.measures, one.models | other.models
+    if "" in hashes:
+        # The first release's results have only the hash that includes the target.
+        hashes = one.definitions | other.definitions
+    elif len(one.targets | other.targets) > 1:
+        metric.target_differs = True
+        metric.note("its target differs between the runs")
     if len(hashes - {""}) > 1:
         metric.definition_differs = True
-        metric.notes.append("its definition differs between the runs")
+        metric.note("its definition differs between the runs")
     if one.models - {""} != other.models - {""} and len(models - {""}) > 1:
         metric.definition_differs = True
         was, now = (", ".join(sorted(each.models - {""})) for each in (one, other))
-        metric.notes.append(f"its model differs between the runs: {was}, then {now}")
+        metric.note(f"its model differs between the runs: {was}, then {now}")
 
 
 def _note_losses(
@@ -158,62 +189,31 @@ def _note_losses(
     had = [each.value is not None for each in before]
     if any(each.value is not None for each in after):
         if not any(had):
-            metric.notes.append("the first run never measured it")
+            metric.note("the first run never measured it")
     elif any(had):
-        metric.notes.append("the second run never measured it")
+        metric.note("the second run never measured it")
         # A metric that is often SKIPPED may be so throughout a small run by chance.
         metric.lost = all(had) or all(each.status == "FAILED" for each in after)
     else:
-        metric.notes.append("neither run measured it")
+        metric.note("neither run measured it")
 
 
-def _change(measure: Measure, paired: bool, p_value: float) -> Change:
-    before, after = statistics.measured(measure.before, measure.after, paired)
-    counts = len(before), len(after)
-    if not all(counts):
-        own = statistics.measured(measure.before, measure.after, paired=False)
-        was, now = (float(values.mean()) if len(values) else None for values in own)
-        return Change(measure.name, was, now, None, None, (len(own[0]), len(own[1])), 1.0)
-    was, now = float(before.mean()), float(after.mean())
-    interval = statistics.interval(before, after, paired)
-    return Change(measure.name, was, now, now - was, interval, counts, p_value)
-
-
-def _judge(metric: MetricComparison, change: Change, measure: Measure, paired: bool) -> None:
-    assert change.change
-    if not measure.better:
-        change.verdict = "changed"
-        if measure.name == MEAN:
-            metric.notes.append("no target says which way is better: see --lower-is-better")
-    elif measure.better * change.change < 0:
-        change.verdict = "worse"
-    elif metric.definition_differs:
-        change.verdict = "unclear"
-    elif measure.name == FAILED and metric.changes[-2].verdict != "better":
+def _qualified(metric: MetricComparison, change: Change, measure: Measure, paired: bool) -> str:
+    """The verdict, unless it is a gain that may have another cause than a better agent."""
+    if change.verdict == "changed" and measure.name == MEAN:
+        metric.note("no target says which way is better: see --lower-is-better")
+    if change.verdict != "better":
+        return change.verdict
+    other_target = metric.target_differs and measure.name == PASS_RATE
+    if metric.definition_differs or other_target or change.paired != paired:
+        return "unclear"
+    if measure.name == FAILED and metric.changes[-1].verdict != "better":
         # Results that went from FAILED to SKIPPED are still not measured.
-        change.verdict = "changed"
-    elif measure.name != MEASURED and _losses_could_explain(measure, paired):
-        change.verdict = "unclear"
-        note = "what looks like a gain may come from the conversations no longer measured"
-        metric.notes += [note] * (note not in metric.notes)
-    else:
-        change.verdict = "better"
-
-
-def _losses_could_explain(measure: Measure, paired: bool) -> bool:
-    """Whether the gain is in doubt once each lost result counts as the worst one seen."""
-    before, after = measure.better * measure.before, measure.better * measure.after
-    missing = np.isnan(after)
-    if paired:
-        lost = np.flatnonzero(missing & ~np.isnan(before))
-    else:
-        excess = round((missing.mean() - np.isnan(before).mean()) * len(after))
-        lost = np.flatnonzero(missing)[: max(excess, 0)]
-    if not lost.size:
-        return False
-    after[lost] = min(np.nanmin(before), np.nanmin(after))
-    bounds = statistics.interval(*statistics.measured(before, after, paired), paired)
-    return bounds is None or bounds[0] <= 0
+        return "changed"
+    if measure.name != MEASURED and verdicts.losses_could_explain(measure, paired):
+        metric.note("what looks like a gain may come from the conversations no longer measured")
+        return "unclear"
+    return "better"
 
 
 def _flips(name: str, first: ScoredRun, second: ScoredRun, keys: Sequence[Key]) -> list[Flip]:

@@ -6,10 +6,13 @@ from rich.console import Console
 
 from talkgauge.results.phrases import count_text, number_text
 from talkgauge_cli import tables
-from talkgauge_cli.comparing.comparison import Change, Comparison, MetricComparison
+from talkgauge_cli.comparing.comparison import Comparison, MetricComparison
 from talkgauge_cli.comparing.measures import MEAN
+from talkgauge_cli.comparing.verdicts import Change
 
-_STYLES = {"worse": "bold red", "better": "green", "changed": "yellow", "unclear": "yellow"}
+_STYLES = {"worse": "bold red", "better": "green"} | dict.fromkeys(
+    ("inconclusive", "changed", "unclear"), "yellow"
+)
 _PASSED = {True: "passed", False: "missed"}
 _FEWEST_THAT_CAN_SHOW = 6
 
@@ -17,7 +20,7 @@ _FEWEST_THAT_CAN_SHOW = 6
 def show(console: Console, comparison: Comparison, most_flips: int) -> None:
     console.print(_pairing(comparison))
     rows = [
-        [metric.name if index == 0 else "", *_cells(metric, change)]
+        [metric.name if index == 0 else "", *_cells(metric, change, comparison.paired)]
         for metric in comparison.metrics
         for index, change in enumerate(metric.changes)
     ]
@@ -50,22 +53,25 @@ def _pairing(comparison: Comparison) -> str:
         line = f"Paired by id: {count_text(matched, 'conversation')}."
         if first != matched or second != matched:
             line += (
-                f" Left out: {first - matched:,} only in the first run, and {second - matched:,}"
-                " only in the second. --unpaired uses them all."
+                f" Without a pair: {first - matched:,} only in the first run, and"
+                f" {second - matched:,} only in the second."
             )
+        if second != matched:
+            line += " So the whole runs are compared too."
     if comparison.repeated_ids:
         line += f" Ids repeat {comparison.repeated_ids:,} times, and are matched in file order."
     return line
 
 
-def _cells(metric: MetricComparison, change: Change) -> list[str]:
+def _cells(metric: MetricComparison, change: Change, paired: bool) -> list[str]:
     def figure(value: float | None, sign: str = "") -> str:
         if value is None:
             return "-"
         return _number(value, sign) if change.measure == MEAN else f"{value:{sign}.1%}"
 
+    name = f"mean {metric.unit}".strip() if change.measure == MEAN else change.measure
     return [
-        f"mean {metric.unit}".strip() if change.measure == MEAN else change.measure,
+        name if change.paired == paired else f"{name}, whole runs",
         "/".join(dict.fromkeys(f"{count:,}" for count in change.counts)),
         figure(change.before),
         figure(change.after),
@@ -91,8 +97,15 @@ def _conclude(console: Console, comparison: Comparison) -> None:
         console.print(tables.text(f"Significant regression: {', '.join(worse)}.", "bold red"))
     if lost := [metric.name for metric in comparison.metrics if metric.lost]:
         console.print(tables.text(f"No longer measured: {', '.join(lost)}.", "bold red"))
-    if not (worse or lost):
-        console.print("No significant regression.")
+    if unsure := [
+        m.name for m in comparison.metrics if m.has("inconclusive") and m.name not in worse
+    ]:
+        line = f"Inconclusive: {', '.join(unsure)} got much worse, on too few conversations to rule"
+        console.print(tables.text(f"{line} out chance. Compare more of them.", "bold yellow"))
+    if slight := [m.name for m in comparison.metrics if m.has("slight") and m.name not in worse]:
+        console.print(tables.text(f"Worse, but within the tolerance: {', '.join(slight)}."))
+    if not (worse or lost or unsure):
+        console.print("No regression that matters." if slight else "No significant regression.")
         count = comparison.matched if comparison.paired else min(comparison.conversations)
         if count < _FEWEST_THAT_CAN_SHOW:
-            console.print("With so few conversations, even a large one would not show.")
+            console.print("With so few conversations, only a very large one would show.")

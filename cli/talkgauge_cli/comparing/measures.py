@@ -15,6 +15,7 @@ HIGHER, LOWER, EITHER = 1, -1, 0
 MEAN, PASS_RATE, MEASURED, FAILED = "mean", "pass rate", "measured", "failed"
 
 _MAX_LABELS = 12
+_LARGEST_EXPONENT = 200
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Measure:
     better: int
     before: Values
     after: Values
+    scale: float = 1
+    """What the values were divided by, so that their squares do not overflow."""
 
 
 def measures(
@@ -38,7 +41,10 @@ def measures(
 
     def measure(name: str, better: int, read: Callable[[Measurement], float | None]) -> Measure:
         values = np.array([math.nan if (v := read(each)) is None else v for each in both], float)
-        return Measure(name, better, values[: len(before)], values[len(before) :])
+        largest = float(np.nanmax(np.abs(values), initial=0))
+        scale = 2.0 ** max(math.frexp(largest)[1] - _LARGEST_EXPONENT, 0)
+        values /= scale
+        return Measure(name, better, values[: len(before)], values[len(before) :], scale)
 
     def share(label: str) -> Measure:
         better = directions.get(f"{sample.name}={label}", EITHER)

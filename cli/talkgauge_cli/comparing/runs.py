@@ -12,6 +12,8 @@ Key = tuple[str, int]
 
 
 class Measurement(NamedTuple):
+    """One metric's result for one conversation."""
+
     status: str
     value: float | str | None = None
     passed: bool | None = None
@@ -25,10 +27,14 @@ class Series:
     """A result that gives the unit, target and gate."""
     outcomes: dict[Key, Measurement] = field(default_factory=dict)
     definitions: set[str] = field(default_factory=set)
+    measures: set[str] = field(default_factory=set)
+    targets: set[str] = field(default_factory=set)
     models: set[str] = field(default_factory=set)
 
 
 class ScoredRun:
+    """Each metric's results in one results file."""
+
     def __init__(self, name: str, evaluations: Iterable[Evaluation | InputError]) -> None:
         self.keys: set[Key] = set()
         self.metrics: dict[str, Series] = {}
@@ -42,6 +48,7 @@ class ScoredRun:
             self.keys.add(key)
             if evaluation.error:
                 self._unscored.add(key)
+                continue
             for result in evaluation:
                 self._add(key, result)
         if not self.keys:
@@ -61,5 +68,7 @@ class ScoredRun:
         series.outcomes[key] = outcome = Measurement(result.status, result.value, result.passed)
         if outcome.value is not None:
             series.sample = result
-            series.models.add(result.proto.usage.model)
+            series.models.update((result.proto.usage.model, result.transcribed_by))
         series.definitions.add(result.definition_hash)
+        series.measures.add(result.measure_hash)
+        series.targets.add(result.proto.target_json)
