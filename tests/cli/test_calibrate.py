@@ -232,3 +232,21 @@ def test_a_post_that_a_judge_waits_on_is_sent_once(model, files):
         arguments = files(2, [judge, {"name": "state", "check": {"api_state": spec}}])
         run = run_cli("calibrate", *arguments, "--allow-host", api.host, **model.settings())
     assert (run.returncode, len(model.requests), len(api.requests)) == (0, 10, 2)
+
+
+@pytest.mark.parametrize(
+    ("said", "flags", "status"),
+    [("YYYY", [], 1), ("NNYY", [], 1), ("YYYN", [], 0), ("YYYN", ["--min-kappa", 0.6], 1)],
+)
+def test_a_judge_must_beat_chance(model, files, invoke, said, flags, status):
+    answers(model, lambda number, *_: {"Y": "YES", "N": "NO"}[said[number]])
+    done = invoke("calibrate", *files(4, labels="YYNN"), "--runs", 1, *flags)
+    assert done.exit_code == status
+    assert ("no better than chance" in done.stdout) == (said != "YYYN")
+
+
+def test_an_error_prints_no_escape_codes(files, invoke):
+    arguments = files(1, labels=["YES"])
+    arguments[-1].write_text("conversation_id,polite\n\x1b]0;title\x07,YES\n")
+    done = invoke("calibrate", *arguments)
+    assert (done.exit_code, "like '\\x1b]0;title" in done.stderr) == (2, True)

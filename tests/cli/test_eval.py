@@ -6,6 +6,10 @@ from contextlib import suppress
 
 import pytest
 
+from talkgauge import Conversation, Evaluation
+from talkgauge.results.phrases import NEVER_AVAILABLE
+from talkgauge.v1.evaluator_pb2 import EvaluateResponse
+from talkgauge_report.run_summary import RunSummary
 from tests.support.metrics import field
 from tests.support.processes import COMMAND, Server, environment, run_cli
 from tests.support.runs import read_lines, run_eval, waits, write_lines
@@ -204,3 +208,15 @@ def test_files_given_the_wrong_way_round(tmp_path):
         run = run_cli("eval", first, "s.yaml", cwd=tmp_path)
         assert (run.returncode, "not a suite" in run.stderr) == (2, True)
     assert "Conversations are read from" in run_cli("eval", "s.yaml", "s.yaml", cwd=tmp_path).stderr
+
+
+def test_advice_on_audio_and_the_speech_model_are_each_said_once():
+    record = RunSummary("run", [], None, print)
+    skipped = {"status": "STATUS_SKIPPED", "reason": f"no audio; {NEVER_AVAILABLE}"}
+    heard = {"status": "STATUS_COMPLETED", "number": 1, "transcribed_by": "whisper:base"}
+    for name, result in enumerate([skipped, skipped, heard]):
+        results = [result | {"name": metric} for metric in ("a", "b")]
+        record.add(Evaluation(Conversation(id=str(name)), EvaluateResponse(results=results)))
+    audio, words = record.cautions
+    assert audio.startswith("2 conversations had no audio") and "--allow-host" in audio
+    assert "whisper:base" in words and words.endswith("a, b")

@@ -75,11 +75,49 @@ def test_a_changed_conversation_is_redone_and_an_absent_one_is_kept(tmp_path):
 
 def test_a_changed_recording_is_redone(tmp_path):
     calls = [waits(1)[0] | {"recordings": [{"path": "call.wav"}]}]
-    (tmp_path / "call.wav").write_bytes(b"first take")
+    (tmp_path / "call.wav").write_bytes(b"first take" + bytes(2**20))
     first_run(tmp_path, [WAIT], calls)
-    (tmp_path / "call.wav").write_bytes(b"other take")
-    run_eval(tmp_path, [WAIT], calls, *RESUME)
+    (tmp_path / "call.wav").write_bytes(b"other take" + bytes(2**20))
+    run = run_eval(tmp_path, [WAIT], calls, *RESUME)
     assert redone(tmp_path) == [("c0", "wait")]
+    assert "as the conversation has changed: c0" in run.stderr
+
+
+def test_a_smaller_suite_keeps_the_other_results_out_of_its_verdict(tmp_path):
+    first_run(tmp_path, [WAIT, OTHER], waits(1, 3))
+    assert run_eval(tmp_path, [OTHER, field("new")], waits(1, 3), *RESUME).returncode == 0
+    run = run_eval(tmp_path, [WAIT], waits(1, 3), *RESUME)
+    assert (run.returncode, redone(tmp_path)) == (1, [("c0", "new"), ("c1", "new")])
+    assert [len(line["results"]) for line in read_lines(tmp_path / "r.jsonl")] == [3, 3]
+
+
+def test_a_result_that_was_left_out_follows_what_it_depends_on(tmp_path):
+    after = field("after", key="wait", when={"metric": "wait", "passed": True})
+    stricter = WAIT | {"target": {"lte": 1}}
+    for metrics in ([WAIT, after], [stricter], [stricter, after]):
+        run_eval(tmp_path, metrics, waits(2), *RESUME)
+    assert read_lines(tmp_path / "r.jsonl")[0]["results"][1]["status"] == "SKIPPED"
+
+
+def test_a_judge_is_asked_again_for_a_new_model_or_knowledge_but_not_a_new_target(tmp_path):
+    def run(knowledge, name, target):
+        (tmp_path / "fees.txt").write_text(knowledge)
+        judge = {"prompt": "Right fee?", "binary": {}, "knowledge_base": True}
+        suite = {
+            "agent": {"knowledge_base": [{"name": "Fees", "path": "fees.txt"}]},
+            "metrics": [{"name": "fee", "judge": judge, "target": {"eq": target}}],
+        }
+        (tmp_path / "suite.json").write_text(json.dumps(suite))
+        settings = model.settings(judge_model=f"anthropic:{name}")
+        done = run_cli("eval", "suite.json", "calls.jsonl", *RESUME, cwd=tmp_path, **settings)
+        return len(model.requests), done.returncode, f"fee (asks {name})" in done.stderr
+
+    write_lines(tmp_path / "calls.jsonl", [{"messages": [{"role": "agent", "content": "Five."}]}])
+    with StandIn() as model:
+        assert run("It is 5.", "one", "YES") == (1, 0, False)
+        assert run("It is 5.", "one", "NO") == (1, 1, False)
+        assert run("It is 5.", "two", "YES") == (2, 0, True)
+        assert run("It is 6.", "two", "YES") == (3, 0, True)
 
 
 @pytest.mark.parametrize(("cut", "lost"), [(1, 0), (40, 1)])
@@ -95,6 +133,7 @@ def test_a_cut_off_file_is_carried_on(tmp_path, cut, lost):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_is_carried_on(tmp_path, stop):
     count, results = 10_000, tmp_path / "r.jsonl"
@@ -138,7 +177,9 @@ def post(api, **more):
 
 
 def outcomes(folder):
-    results = [line["results"][0] for line in read_lines(folder / "r.jsonl")]
+    results = [
+        r for x in read_lines(folder / "r.jsonl") for r in x["results"] if r["name"] == "post"
+    ]
     return Counter(result.get("code", result["status"]) for result in results)
 
 
@@ -168,12 +209,42 @@ def test_an_interrupted_post_is_never_sent_again(tmp_path, stop, answered):
             process.communicate()
         release.set()
         assert process.returncode == (-stop if stop == signal.SIGKILL else 130)
+        # A run without the POST must not forget which were under way.
+        if stop == signal.SIGKILL:
+            run_eval(tmp_path, [WAIT], waits(*range(100)), *RESUME)
+            (tmp_path / "suite.json").write_text(json.dumps({"metrics": [post(api)]}))
         run = run_cli(*arguments, cwd=tmp_path)
     assert Counter(request.path for request in api.requests) == {f"/{n}": 1 for n in range(100)}
     unknown = outcomes(tmp_path)["OUTCOME_UNKNOWN"]
     assert unknown < 16 if answered else unknown == 16
     assert (run.returncode, outcomes(tmp_path)["COMPLETED"]) == (3 if unknown else 0, 100 - unknown)
     assert not (tmp_path / "r.jsonl.begun").exists()
+
+
+def test_a_second_run_on_the_same_file_is_refused(tmp_path):
+    release = threading.Event()
+    with WebServer(lambda request: release.wait() and (200, {})) as api:
+        (tmp_path / "suite.json").write_text(json.dumps({"metrics": [post(api)]}))
+        write_lines(tmp_path / "calls.jsonl", waits(1))
+        (tmp_path / "link.jsonl").symlink_to("r.jsonl")
+        arguments = ["eval", "suite.json", "calls.jsonl", "--allow-host", api.host]
+        with subprocess.Popen([*COMMAND, *arguments, *RESUME], cwd=tmp_path, env=environment()):
+            try:
+                wait_until(lambda: api.requests)
+                second = run_cli(*arguments, "--output", "link.jsonl", cwd=tmp_path)
+            finally:
+                release.set()
+    assert (second.returncode, "another run is writing it" in second.stderr) == (2, True)
+    assert (len(api.requests), outcomes(tmp_path)) == (1, {"COMPLETED": 1})
+
+
+def test_a_post_outlasts_a_run_without_it_in_which_the_recording_changed(tmp_path):
+    call = {"messages": [{"role": "user", "content": "Hi"}], "recordings": [{"path": "a.wav"}]}
+    with WebServer() as api:
+        for take, metrics in (("one", [post(api)]), ("two", [WAIT]), ("two", [post(api)])):
+            (tmp_path / "a.wav").write_text(take)
+            run_eval(tmp_path, metrics, [waits(1)[0] | call], *RESUME, "--allow-host", api.host)
+    assert (len(api.requests), outcomes(tmp_path)) == (1, {"COMPLETED": 1})
 
 
 def test_a_post_is_repeated_only_if_it_was_turned_away(tmp_path):

@@ -61,6 +61,40 @@ def test_a_resumed_run_asks_no_judge_again(folder):
     assert values(folder / "results.jsonl") == before
 
 
+def resume_voice(folder):
+    """The POST's host is not allowed, so an attempt to send it shows as NOT_ALLOWED."""
+    arguments = ("suite.yaml", "vapi.json", "recorded.json", "-o", "results.jsonl", "--resume")
+    with StandIn() as model:
+        run_cli("eval", *arguments, cwd=folder, **model.settings())
+    lines = talkgauge.load_results(folder / "results.jsonl")
+    assert [line.proto.version for line in lines] == [talkgauge.__version__] * 2
+    posts = {line.conversation_id: line["post"].code or line["post"].status for line in lines}
+    return len(model.requests), posts["vapi-1"], posts["recorded-1"]
+
+
+def test_an_export_and_a_recording_resume_with_no_judge_asked_and_no_post_sent(folder):
+    assert resume_voice(folder / "voice") == (0, "COMPLETED", "COMPLETED")
+    for line in talkgauge.load_results(folder / "voice/results.jsonl"):
+        assert line["greets"].proto.setup == talkgauge.__version__
+
+
+def test_what_changed_across_the_upgrade_is_judged_again_but_not_posted(folder):
+    export, recording = folder / "voice/vapi.json", folder / "voice/recorded.wav"
+    export.write_text(export.read_text().replace("30 euros", "20 euros"))
+    recording.write_bytes(recording.read_bytes()[:-100] + bytes(100))
+    assert resume_voice(folder / "voice") == (2, "OUTCOME_UNKNOWN", "COMPLETED")
+
+
+@pytest.mark.parametrize(("under_way", "second"), [(1, "NOT_ALLOWED"), (2, "OUTCOME_UNKNOWN")])
+def test_posts_that_were_under_way_before_the_upgrade_are_not_sent(folder, under_way, second):
+    results = folder / "voice/results.jsonl"
+    digests = {e.conversation_id: e.conversation_hash for e in talkgauge.load_results(results)}
+    notes = [f"+{digests[name][:16]}\n" for name in ("vapi-1", "recorded-1")[:under_way]]
+    (folder / "voice/results.jsonl.begun").write_text("".join(notes))
+    results.write_text("")
+    assert resume_voice(folder / "voice") == (2, "OUTCOME_UNKNOWN", second)
+
+
 def test_a_new_field_with_a_default_is_marked_so_that_it_changes_no_hash():
     released = set()
 

@@ -13,6 +13,8 @@ from talkgauge_cli.comparing.statistics import Interval, wilson
 
 @dataclass
 class Dispute:
+    """A conversation on which the judge and the label differ."""
+
     conversation_id: str
     label: Answer
     answer: Answer
@@ -34,9 +36,14 @@ class Agreement:
     """Counts by label, then by the judge's answer."""
     disputes: list[Dispute]
 
+    def misses(self, min_kappa: float) -> bool:
+        return self.kappa is not None and self.kappa <= min_kappa
+
 
 @dataclass
 class Calibration:
+    """What was found of one judge."""
+
     name: str
     conversations: int
     consistency: float | None
@@ -48,11 +55,17 @@ class Calibration:
     labelled_unanswered: int
     agreement: Agreement | None
 
-    def exit_status(self, runs: int, goal: float, min_accuracy: float | None) -> int:
+    def exit_status(
+        self, runs: int, goal: float, min_accuracy: float | None, min_kappa: float
+    ) -> int:
         wanted = [(self.consistency, goal)] if runs > 1 else []
         if min_accuracy is not None:
             wanted.append((self.agreement.accuracy if self.agreement else None, min_accuracy))
         statuses = [3 if figure is None else int(figure < least) for figure, least in wanted]
+        if self.agreement:
+            statuses.append(int(self.agreement.misses(min_kappa)))
+        elif self.labelled_unanswered:
+            statuses.append(3)
         return 3 if self.failed else max(statuses, default=0)
 
 
@@ -94,14 +107,14 @@ def _agreement(cases: Sequence[Case], labels: Mapping[str, Answer]) -> Agreement
     theirs, ours = Counter(row[1] for row in rows), Counter(row[2] for row in rows)
     kinds = sorted(theirs | ours)
     hits = sum(cells[kind, kind] for kind in kinds)
-    chance = sum(theirs[kind] * ours[kind] for kind in kinds) / count
+    chance = Fraction(sum(theirs[kind] * ours[kind] for kind in kinds), count)
     errors = [abs(a - b) for _, a, b in rows if isinstance(a, float) and isinstance(b, float)]
     return Agreement(
         cases=count,
         accuracy=hits / count,
         interval=wilson(hits, count),
         single_run_accuracy=fmean(c.answers.count(label) / len(c.answers) for c, label, _ in rows),
-        kappa=(hits - chance) / (count - chance) if len(kinds) > 1 else None,
+        kappa=float((hits - chance) / (count - chance)) if len(kinds) > 1 else None,
         mean_absolute_error=fmean(errors) if errors else None,
         confusion={written(a): {written(b): cells[a, b] for b in kinds} for a in kinds},
         disputes=[

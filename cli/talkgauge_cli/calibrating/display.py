@@ -15,7 +15,9 @@ _VERDICTS = {
 }
 
 
-def show_calibration(console: Console, judge: Calibration, goal: float, most: int) -> None:
+def show_calibration(
+    console: Console, judge: Calibration, goal: float, min_kappa: float, most: int
+) -> None:
     console.print(tables.text(judge.name, "bold"))
     if judge.consistency is None:
         console.print("Consistency: not measured, as no conversation was answered twice.")
@@ -40,11 +42,11 @@ def show_calibration(console: Console, judge: Calibration, goal: float, most: in
             f"Labelled but never answered: {judge.labelled_unanswered:,}.", style="yellow"
         )
     if judge.agreement:
-        _show_agreement(console, judge.agreement, most)
+        _show_agreement(console, judge.agreement, min_kappa, most)
     console.print()
 
 
-def _show_agreement(console: Console, agreement: Agreement, most: int) -> None:
+def _show_agreement(console: Console, agreement: Agreement, min_kappa: float, most: int) -> None:
     low, high = agreement.interval
     console.print(
         f"Accuracy: {agreement.accuracy:.1%} of {agreement.cases:,} labelled conversations"
@@ -53,6 +55,11 @@ def _show_agreement(console: Console, agreement: Agreement, most: int) -> None:
     )
     if agreement.kappa is None:
         console.print("Cohen's kappa: undefined, as every label and answer is the same.")
+    elif agreement.misses(min_kappa):
+        fault = "no better than chance" if agreement.kappa <= 0 else f"not above {min_kappa:g}"
+        console.print(f"Cohen's kappa: {agreement.kappa:.2f}, which is {fault}.", style="red")
+        if sum(any(row.values()) for row in agreement.confusion.values()) == 1:
+            console.print("All your labels are the same. Add cases that have another answer.")
     else:
         console.print(f"Cohen's kappa: {agreement.kappa:.2f}.")
     if agreement.mean_absolute_error is not None:

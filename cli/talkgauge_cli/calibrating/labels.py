@@ -12,6 +12,7 @@ from pathlib import Path
 from talkgauge import InputError, jsontext
 from talkgauge.errors import suggest
 from talkgauge.v1.judge_pb2 import Composite, Judge
+from talkgauge_cli.exporting.spreadsheet import from_text
 
 Answer = float | str
 Row = tuple[str, dict[str, str]]
@@ -29,6 +30,8 @@ _NUMBER = re.compile(r"([+-]?\d*[.,]?\d+(?:e[+-]?\d+)?) ?(%?)")
 
 @dataclass
 class Labels:
+    """What a labels file holds."""
+
     by_metric: dict[str, dict[str, Answer]] = field(default_factory=dict)
     """By metric, then by conversation id."""
     unused_columns: list[str] = field(default_factory=list)
@@ -43,7 +46,7 @@ def read_labels(path: Path, judges: Mapping[str, Judge]) -> Labels:
     labels, columns = Labels(), dict[str, None]()
     for place, cells in (_json_rows if is_json else _csv_rows)(text, str(path)):
         columns |= dict.fromkeys(cells)
-        conversation = next((cells[name] for name in _IDS if name in cells), "")
+        conversation = from_text(next((cells[name] for name in _IDS if name in cells), ""))
         for metric, cell in _labelled(place, cells, judges):
             if not conversation:
                 raise InputError(place, "there is a label but no conversation_id")
@@ -58,7 +61,7 @@ def read_labels(path: Path, judges: Mapping[str, Judge]) -> Labels:
     if not labels.by_metric:
         advice = f"Give each metric a column of its name: {', '.join(judges)}."
         raise InputError(str(path), f"holds no labels. {advice}")
-    used = {"", *_IDS, _METRIC, _LABEL, *map(_plain, judges)}
+    used = {"", "conversationsource", *_IDS, _METRIC, _LABEL, *map(_plain, judges)}
     labels.unused_columns = [name for name in columns if name not in used]
     return labels
 

@@ -10,6 +10,7 @@ from talkgauge import Conversation, InputError
 from talkgauge.results.phrases import printable
 from talkgauge.v1.judge_pb2 import Judge
 from talkgauge_cli.calibrating.labels import Answer, read_labels
+from talkgauge_cli.number_option import Number
 
 _OPTIONS = (
     click.option(
@@ -20,7 +21,7 @@ _OPTIONS = (
     ),
     click.option(
         "--timeout",
-        type=click.FloatRange(0, 86400, min_open=True),
+        type=Number(0, 86400, min_open=True),
         metavar="SECONDS",
         help="How long each conversation may take.",
     ),

@@ -70,10 +70,13 @@ def narrow(suite: Suite, names: Collection[str]) -> Suite:
     while True:
         kept = [metric for metric in suite.metrics if metric.name in wanted]
         needs = {n for m in kept for n in (*m.judge.depends_on, *(w.metric for w in m.when))}
+        needs |= {part.name for m in kept for part in m.check.scorecard.parts}
         if needs <= wanted:
             break
         wanted |= needs
     narrowed = Suite(agent=suite.agent, metrics=kept, pack_judges=suite.pack_judges)
+    if suite.HasField("transcription"):
+        narrowed.transcription.CopyFrom(suite.transcription)
     for metric in narrowed.metrics:
         metric.ClearField("sample_rate")
     return narrowed

@@ -10,6 +10,7 @@ from talkgauge_cli.calibrating.options import labels_for, with_trial_options
 from talkgauge_cli.calibrating.trials import Trials, choose, gather, judges_of
 from talkgauge_cli.connection import with_client
 from talkgauge_cli.inputs import with_conversations
+from talkgauge_cli.number_option import Number
 
 
 @click.command()
@@ -24,15 +25,22 @@ from talkgauge_cli.inputs import with_conversations
 )
 @click.option(
     "--goal",
-    type=click.FloatRange(0, 1),
+    type=Number(0, 1),
     default=0.9,
     show_default=True,
     help="The least consistency that passes.",
 )
 @click.option(
     "--min-accuracy",
-    type=click.FloatRange(0, 1),
+    type=Number(0, 1),
     help="With --labels, the least accuracy that passes.",
+)
+@click.option(
+    "--min-kappa",
+    type=Number(-1, 1),
+    default=0,
+    show_default=True,
+    help="With --labels, Cohen's kappa must be above this. 0 is what chance gets.",
 )
 @click.option(
     "--show",
@@ -52,6 +60,7 @@ def command(
     runs: int,
     goal: float,
     min_accuracy: float | None,
+    min_kappa: float,
     show: int,
     labels_file: Path | None,
     timeout: float | None,
@@ -61,7 +70,8 @@ def command(
     """Measure how far a suite's judges can be believed.
 
     Each is run several times, with no cache, and compared with itself and with your labels. The
-    exit status is 1 for a missed goal, and 3 if an answer FAILED or a judge was not measured.
+    exit status is 1 for a missed goal or a judge that is no better than chance, and 3 if an
+    answer FAILED or a judge was not measured.
     """
     from talkgauge_cli.calibrating import display
     from talkgauge_cli.calibrating.agreement import calibrate
@@ -82,6 +92,6 @@ def command(
     else:
         console = tables.console()
         for each in found:
-            display.show_calibration(console, each, goal, show)
+            display.show_calibration(console, each, goal, min_kappa, show)
         console.print(f"Runs: {runs}. Tokens spent: {trials.tokens:,}.")
-    sys.exit(max(each.exit_status(runs, goal, min_accuracy) for each in found))
+    sys.exit(max(each.exit_status(runs, goal, min_accuracy, min_kappa) for each in found))

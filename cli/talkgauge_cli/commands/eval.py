@@ -11,20 +11,30 @@ from talkgauge import Client, Conversation, InputError
 from talkgauge.results.phrases import count_text
 from talkgauge.results.summary import verdict
 from talkgauge_cli.connection import with_client
+from talkgauge_cli.exporting.table import SUFFIXES, Table
 from talkgauge_cli.inputs import with_conversations
+from talkgauge_cli.number_option import Number
 from talkgauge_cli.run import options, outputs
 from talkgauge_cli.run.chosen_suite import choose
 from talkgauge_cli.run.junit import JUnit
+from talkgauge_cli.run.lock import locked
+from talkgauge_cli.run.resuming import Resuming
 from talkgauge_cli.run.store import Store
 from talkgauge_report.run_summary import RunSummary
 
 INTERRUPTED = 130
+_NOT_WRITTEN = (".xlsx", ".xls", ".ods")
 
 
 @click.command()
 @click.argument("suite")
 @with_conversations
-@click.option("--output", "-o", type=options.OUTPUT, help="Write results as they arrive (.jsonl).")
+@click.option(
+    "--output",
+    "-o",
+    type=options.OUTPUT,
+    help="Write results as they arrive (.jsonl), or as a table (.csv, .tsv, .parquet).",
+)
 @click.option("--resume", is_flag=True, help="Keep the results in --output that still hold.")
 @click.option("--report", type=options.OUTPUT, help="Write a page that works offline (.html).")
 @options.audio_mb
@@ -33,7 +43,7 @@ INTERRUPTED = 130
 @click.option(
     "--timeout",
     "timeout_seconds",
-    type=click.FloatRange(0, min_open=True),
+    type=Number(0, min_open=True),
     metavar="SECONDS",
     help="How long each conversation may take. Default: 120.",
 )
@@ -66,7 +76,7 @@ def command(
       0  all is well
       1  a target or gate was missed
       2  bad usage, or an input that cannot be read
-      3  a metric FAILED, or one with a target was never measured
+      3  a metric FAILED, or one with a target was never measured or mostly lacked its input
     """
     from talkgauge_cli.run import terminal
     from talkgauge_cli.run.scoring import Scoring
@@ -75,19 +85,34 @@ def command(
     given = click.get_current_context().params
     if resume and not output:
         raise click.UsageError("--resume needs --output, the file to carry on")
+    suffix = output.suffix.lower() if output else ""
+    if suffix in _NOT_WRITTEN:
+        raise click.UsageError(
+            f"--output writes .jsonl, {', '.join(SUFFIXES)}, and no {suffix} file"
+        )
+    table, output = (output, None) if suffix in SUFFIXES else (None, output)
+    if resume and table:
+        raise click.UsageError("--resume needs a .jsonl file. `talkgauge export` makes it a table.")
     served = bool(given["server"] or os.environ.get("TALKGAUGE_SUITES_DIR"))
-    chosen = choose(client, suite, served=served)
-    files = {"results file": output, "report": report, "JUnit file": junit}
+    files = {"results file": output, "table": table, "report": report, "JUnit file": junit}
     outputs.check(files, [suite, *given["paths"]])
+    # Without its results a journal is stale: they were deleted in order to start afresh.
+    resume = bool(resume and output and output.is_file())
+    click.get_current_context().with_resource(locked(output or table))
+    chosen = choose(client, suite, served=served)
     for problem in chosen.problems:
         terminal.say(problem)
 
     record = RunSummary(chosen.title, chosen.metrics, group_by, terminal.say)
-    store = Store(output, resume=resume) if output else None
+    rules = Resuming(chosen.identities, chosen.gates)
+    store = Store(output, rules, resume=resume) if output else None
+    for line in rules.forecast():
+        terminal.say(line)
     writers: list[JUnit | Page] = [JUnit(junit, record)] if junit else []
     if report:
         writers.append(Page(report, record, audio_mb))
-    scoring = Scoring(client, chosen, record, store, [writer.add for writer in writers])
+    sheet = Table(table) if table else None
+    scoring = Scoring(client, chosen, record, store, sheet, [writer.add for writer in writers])
     # CI systems cancel a job with SIGTERM.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, scoring.interrupt)
@@ -99,10 +124,17 @@ def command(
         advice = " Run it again with --resume to carry on." if output else ""
         terminal.say(f"Interrupted after {done}.{advice}")
         sys.exit(INTERRUPTED)
+    finally:
+        # Even after an interruption, as it is the only copy of what was paid for.
+        if sheet and record.summary.conversations:
+            sheet.finish()
 
     if store and store.resumed:
         kept = count_text(scoring.kept, "conversation")
-        terminal.say(f"Resumed: {kept} needed no more work. The totals include what was kept.")
+        changed = f", and {scoring.changed:,} had changed" * bool(scoring.changed)
+        terminal.say(
+            f"Resumed: {kept} needed no more work{changed}. The totals include what was kept."
+        )
         if store.left_over:
             others = count_text(len(store.left_over), "other conversation")
             terminal.say(f"{output} also holds {others}, which this summary leaves out.")
@@ -112,6 +144,10 @@ def command(
         for writer in writers:
             writer.finish()
     for kind, path in files.items():
-        if path and path.is_file() and (record.summary.conversations or path != output):
+        if (
+            path
+            and path.is_file()
+            and (record.summary.conversations or path not in (output, table))
+        ):
             terminal.say(f"Wrote the {kind} {path}")
     sys.exit(int(verdict(record.summary.shortfalls)))

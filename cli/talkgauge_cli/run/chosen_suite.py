@@ -4,13 +4,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from talkgauge import Client, Evaluation, InputError, Suite, jsontext
+from talkgauge import Client, InputError, Suite, jsontext
 from talkgauge.contract.proto_dict import to_plain
 from talkgauge.errors import suggest
 from talkgauge.inputs.suites import SuiteFile
 from talkgauge.results.phrases import printable
-from talkgauge.v1.evaluator_pb2 import NamedSuite
-from talkgauge.v1.result_pb2 import STATUS_FAILED
+from talkgauge.v1.evaluator_pb2 import MetricIdentity, NamedSuite
 from talkgauge.v1.suite_pb2 import Metric
 
 _FILE_SUFFIXES = (".yaml", ".yml", ".json")
@@ -32,21 +31,21 @@ class Told:
 
 @dataclass(frozen=True)
 class ChosenSuite:
+    """A suite that has been validated, and what the gateway said of it."""
+
     title: str
     request: Suite | str
     metrics: list[Metric]
     problems: list[str]
     """Each fault and warning, with its place."""
     told: Told
-    signature: list[tuple[str, str, str]]
-    with_effects: set[str]
+    identities: list[MetricIdentity]
+    gates: list[str]
+    """Each metric's gate, as its results give it."""
 
-    def covered_by(self, earlier: Evaluation) -> bool:
-        """Whether scoring it again would change nothing."""
-        results = earlier.proto.results
-        return self.signature == [
-            (r.name, r.definition_hash, r.gate_json) for r in results if r.status != STATUS_FAILED
-        ] and len(results) == len(self.signature)
+    @property
+    def has_effects(self) -> bool:
+        return any(metric.has_effects for metric in self.identities)
 
 
 def choose(client: Client, argument: str, *, served: bool) -> ChosenSuite:
@@ -89,13 +88,15 @@ def choose(client: Client, argument: str, *, served: bool) -> ChosenSuite:
             told.warnings.add(message)
             more = f" (and {others} more)" if (others := warnings[message] - 1) else ""
             problems.append(printable(f"{place}: warning: {subject}{more}: {message}"))
-    signature = [
-        (metric.name, digest, jsontext.dumps(gate) if (gate := to_plain(metric.gate)) else "")
-        for metric, digest in zip(metrics, report.definition_hashes, strict=False)
+    # A gateway of the first release gives only the hashes and the names of its POSTs.
+    identities = list(report.metrics) or [
+        MetricIdentity(
+            name=m.name, definition_hash=digest, has_effects=m.name in report.metrics_with_effects
+        )
+        for m, digest in zip(metrics, report.definition_hashes, strict=False)
     ]
-    return ChosenSuite(
-        title, request, metrics, problems, told, signature, set(report.metrics_with_effects)
-    )
+    gates = [jsontext.dumps(gate) if (gate := to_plain(m.gate)) else "" for m in metrics]
+    return ChosenSuite(title, request, metrics, problems, told, identities, gates)
 
 
 def _served(client: Client, name: str) -> NamedSuite:

@@ -22,6 +22,8 @@ _PASSED = "system-out"
 
 
 class JUnit:
+    """A JUnit file that takes evaluations one by one, and is written by `finish`."""
+
     def __init__(self, path: Path, record: RunSummary) -> None:
         self._path = path
         self._record = record

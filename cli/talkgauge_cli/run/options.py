@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from talkgauge_cli.number_option import Number
 from talkgauge_common.templating import paths
 
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
@@ -21,7 +22,7 @@ group_by = click.option(
 )
 audio_mb = click.option(
     "--audio-mb",
-    type=click.FloatRange(0, 300),
+    type=Number(0, 300),
     default=20,
     show_default=True,
     help="The most audio that the report holds, worst conversations first.",

@@ -6,13 +6,17 @@ from pathlib import Path
 
 import click
 
+from talkgauge_cli.exporting.table import FIRST_COLUMNS, PARQUET_MARK
+
 # Conversations name recordings and traces anywhere, so only its content can clear a file.
 _MARKS = {
     "results file": (b'{"format":', b'"conversation_hash"'),
     "report": (b'<meta name="generator" content="talkgauge',),
     "JUnit file": (b"<testsuite",),
+    "table": tuple(delimiter.join(FIRST_COLUMNS).encode() for delimiter in ",\t"),
 }
 _HEAD_BYTES = 4096
+_PARQUET_TAIL_BYTES = 1 << 20
 
 
 def check(outputs: Mapping[str, Path | None], inputs: Sequence[str | Path]) -> None:
@@ -27,6 +31,9 @@ def check(outputs: Mapping[str, Path | None], inputs: Sequence[str | Path]) -> N
         if path.exists():
             with path.open("rb") as file:
                 head = file.read(_HEAD_BYTES)
+                if kind == "table" and head.startswith(b"PAR1"):
+                    file.seek(max(path.stat().st_size - _PARQUET_TAIL_BYTES, 0))
+                    head = b"" if PARQUET_MARK in file.read() else head
             if head.strip() and not _is_kind(head, kind):
                 raise click.UsageError(
                     f"{path} is not a {kind}, and may be an input, so it will not be overwritten."

@@ -7,31 +7,43 @@ from contextlib import closing
 from talkgauge import Client, Conversation, Evaluation, InputError, RequestError
 from talkgauge.client.aio import Options
 from talkgauge.client.session import Interrupted, StreamItem
+from talkgauge.results.conversation_hash import conversation_hash
+from talkgauge.results.phrases import printable
+from talkgauge_cli.exporting.table import Table
 from talkgauge_cli.run.chosen_suite import ChosenSuite
-from talkgauge_cli.run.store import Store
+from talkgauge_cli.run.store import Claim, Store
 from talkgauge_cli.run.terminal import say
 from talkgauge_report.run_summary import RunSummary
 
 # What a gateway scores at once by default. Any more would be noted as begun while they only wait.
 _MOST_BEGUN = 16
 _GRACE_SECONDS = 3
+_CHANGES_NAMED = 5
 
 
 class Scoring:
+    """One run, from its inputs to its results file, summary and other outputs."""
+
     def __init__(
         self,
         client: Client,
         suite: ChosenSuite,
         record: RunSummary,
         store: Store | None,
+        table: Table | None,
         listeners: Sequence[Callable[[Evaluation], None]],
     ) -> None:
         self.kept = 0
         """How many conversations an earlier run had finished."""
+        self.changed = 0
+        """How many it had scored, but are no longer the same."""
+        self._claims: dict[int, Claim] = {}
+        """Those under way, by the identity of the conversation that the client hands back."""
         self._client = client
         self._suite = suite
         self._record = record
         self._store = store
+        self._table = table
         self._listeners = listeners
         # The client reads its input on another thread, which also finds the finished ones.
         self._lock = threading.Condition()
@@ -76,36 +88,46 @@ class Scoring:
 
     def _unfinished(self, inputs: Iterable[Conversation | InputError]) -> Iterator[StreamItem]:
         for item in inputs:
+            # Outside the lock, as it reads whole recordings.
+            digest = (
+                conversation_hash(item) if self._store and isinstance(item, Conversation) else ""
+            )
             with self._lock:
                 self._lock.wait_for(lambda: self._begun < _MOST_BEGUN or self._ended)
                 if self._ended:
                     return
-                work = self._left_to_do(item)
+                work = self._left_to_do(item, digest)
             if work is not None:
                 yield work
 
-    def _left_to_do(self, item: Conversation | InputError) -> StreamItem | None:
+    def _left_to_do(self, item: Conversation | InputError, digest: str) -> StreamItem | None:
         if isinstance(item, InputError):
             self._record.add_unreadable(item)
             return None
         if not (store := self._store):
             return item
-        saved = store.earlier(item, self._suite.with_effects)
-        if saved and self._suite.covered_by(saved):
+        claim = store.claim(item, digest)
+        if kept := store.keep(claim):
             self.kept += 1
-            self._add(store.keep(saved, item))
+            self._add(kept)
             return None
-        if self._suite.with_effects:
-            store.begin(item)
+        if claim.changed:
+            self.changed += 1
+            if self.changed <= _CHANGES_NAMED:
+                say(printable(f"To be scored again, as the conversation has changed: {item.id}"))
+        self._claims[id(item)] = claim
+        if self._suite.has_effects:
+            store.begin(claim)
             self._begun += 1
-        if store.begun.was_interrupted(item):
-            return Interrupted(item, saved.proto.results if saved else ())
-        return Evaluation(item, saved.proto) if saved else item
+        if claim.interrupted:
+            return Interrupted(item, claim.earlier.results if claim.earlier else ())
+        return Evaluation(item, claim.earlier) if claim.earlier else item
 
     def _arrived(self, evaluation: Evaluation) -> None:
         with self._lock:
             if self._store:
-                self._store.write(evaluation)
+                claim = self._claims.pop(id(evaluation.conversation))
+                evaluation = self._store.write(claim, evaluation)
             self._add(evaluation)
             if self._begun:
                 self._begun -= 1
@@ -113,6 +135,8 @@ class Scoring:
 
     def _add(self, evaluation: Evaluation) -> None:
         self._record.add(evaluation)
+        if self._table:
+            self._table.add(evaluation)
         if not evaluation.error:
             for listener in self._listeners:
                 listener(evaluation)

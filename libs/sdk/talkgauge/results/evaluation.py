@@ -1,16 +1,15 @@
 """Results as Python callers see them: thin views of the contract's messages."""
 
-import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from talkgauge import jsontext
 from talkgauge.contract.proto_dict import to_plain
 from talkgauge.errors import suggest
+from talkgauge.results.conversation_hash import conversation_hash as conversation_hash
 from talkgauge.results.phrases import printable, target_text, value_text
 from talkgauge.v1.conversation_pb2 import Conversation, Message
 from talkgauge.v1.evaluator_pb2 import EvaluateResponse, ResultRecord
@@ -21,7 +20,6 @@ FORMAT = 1
 
 _RESPONSE_FIELDS = set(EvaluateResponse.DESCRIPTOR.fields_by_name)
 _FINDINGS_SHOWN = 5
-_SAMPLE_BYTES = 1 << 18
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,7 +139,7 @@ class Evaluation:
     conversation: Conversation
     proto: EvaluateResponse
     error: Error | None = None
-    """Set, and there are no results, if the conversation could not be scored at all."""
+    """Set if the conversation could not be scored at all."""
     conversation_hash: str = ""
     """In a results file, what the conversation held when it was scored."""
     scored_unix_seconds: float | None = field(default_factory=time.time, compare=False)
@@ -272,40 +270,3 @@ class Evaluation:
         """A line of a results file."""
         always = {"format": FORMAT, "conversation_id": "", "source": "", "conversation_hash": ""}
         return always | {"metadata": {}, "results": []} | to_plain(self.to_record())
-
-
-def conversation_hash(conversation: Conversation) -> str:
-    """Changes with what the conversation holds, but not with where its files are kept.
-
-    What comes before any dash stays the same when only its recordings are added to or corrected.
-    """
-    content = Conversation()
-    content.CopyFrom(conversation)
-    content.ClearField("source")
-    if not content.recordings:
-        return _digest(content)
-    for recording in content.recordings:
-        if recording.HasField("path"):
-            recording.path = _sample(Path(recording.path))
-    whole = _digest(content)
-    if content.messages:
-        content.ClearField("recordings")
-    # Without a transcript, only the audio tells one call from the next.
-    for recording in content.recordings:
-        for name in ("channels", "encoding", "sample_rate_hz"):
-            recording.ClearField(name)
-    return f"{_digest(content)}-{whole}"
-
-
-def _digest(content: Conversation) -> str:
-    return hashlib.sha256(content.SerializeToString(deterministic=True)).hexdigest()[:16]
-
-
-def _sample(recording: Path) -> str:
-    """Its size and its middle, as a suite of text metrics should not wait for hours of audio."""
-    with suppress(OSError, ValueError):
-        size = recording.stat().st_size
-        with recording.open("rb") as file:
-            file.seek(max(size - _SAMPLE_BYTES, 0) // 2)
-            return f"{size} {hashlib.sha256(file.read(_SAMPLE_BYTES)).hexdigest()}"
-    return "unreadable"
