@@ -26,6 +26,12 @@ _OPTIONS = (
         help="Who is on each channel of a recording that does not say, such as user,agent.",
     ),
     click.option(
+        "--speakers",
+        metavar="NAME=ROLE[,...]",
+        help="Who is who in a transcript that only names or numbers its speakers, such as"
+        " 0=agent,1=user. The name `first` is whoever speaks first.",
+    ),
+    click.option(
         "--encoding",
         metavar="|".join(contract.enum_names(Encoding.DESCRIPTOR).values()),
         help="The encoding of audio files that have no header.",
@@ -45,7 +51,7 @@ def with_read_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> Any:
-        names = ("format", "channels", "encoding", "sample_rate_hz")
+        names = ("format", "channels", "speakers", "encoding", "sample_rate_hz")
         read_options = {name: arguments.pop(name) for name in names}
         return command(read_options=read_options, **arguments)
 
@@ -57,7 +63,8 @@ def with_read_options(command: Callable[..., Any]) -> Callable[..., Any]:
 def with_conversations(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add `PATH...` and the options, and pass the command `conversations`.
 
-    That is a lazy iterator with an InputError in place of each one that cannot be read.
+    That is a lazy iterator with an InputError in place of each one that cannot be read. Once it
+    is used up, its `unread` counts the files that were passed over.
     """
 
     @functools.wraps(command)

@@ -210,8 +210,82 @@ def elevenlabs_webhook():
     return {"type": "post_call_transcription", "event_timestamp": T0, "data": elevenlabs()}
 
 
+def _chat(say, call, result, key="messages", agent="assistant"):
+    messages = _around(lambda role, text, *_: say(role, text), call, result, agent=agent)
+    return {"id": "call-1", key: messages, "metadata": METADATA}
+
+
+def bedrock():
+    use = {"toolUseId": "c1", "name": "get_balance", "input": ARGUMENTS}
+    result = {"toolUseId": "c1", "content": [{"json": json.loads(RESULT)}], "status": "success"}
+    thought = {"reasoningContent": {"reasoningText": {"text": "I promise to look."}}}
+    return _chat(
+        lambda role, text: {"role": role, "content": [{"text": text}]},
+        {"role": "assistant", "content": [thought, {"toolUse": use}]},
+        {"role": "user", "content": [{"toolResult": result}]},
+    )
+
+
+def gemini():
+    thought = {"text": "I promise to look.", "thought": True}
+    call = {"functionCall": {"name": "get_balance", "args": ARGUMENTS}, "thoughtSignature": "x"}
+    result = {"function_response": {"name": "get_balance", "response": json.loads(RESULT)}}
+    return _chat(
+        lambda role, text: {"role": role, "parts": [{"text": text, "function_call": None}]},
+        {"role": "model", "parts": [thought, call]},
+        {"role": "user", "parts": [result]},
+        key="contents",
+        agent="model",
+    )
+
+
+def langchain():
+    def stored(kind, content, **fields):
+        own = {"additional_kwargs": {}, "response_metadata": {}, "name": None, "id": None}
+        return {"type": kind, "data": {"content": content, "type": kind, **own, **fields}}
+
+    call = {"name": "get_balance", "args": ARGUMENTS, "id": "c1", "type": "tool_call"}
+    provider = {"tool_calls": [_openai_call()], "refusal": None}
+    return _chat(
+        lambda role, text: stored("human" if role == "user" else role, text),
+        stored("ai", "", tool_calls=[call], invalid_tool_calls=[], additional_kwargs=provider),
+        stored("tool", RESULT, tool_call_id="c1", status="success", artifact=None),
+        agent="ai",
+    )
+
+
+def vercel():
+    tool = {"toolCallId": "c1", "toolName": "get_balance"}
+    output = {"type": "json", "value": json.loads(RESULT)}
+    return _chat(
+        lambda role, text: {"id": "m", "role": role, "parts": [{"type": "text", "text": text}]},
+        {"role": "assistant", "content": [{"type": "tool-call", **tool, "input": ARGUMENTS}]},
+        {"role": "tool", "content": [{"type": "tool-result", **tool, "output": output}]},
+    )
+
+
+def deepeval():
+    call = {"name": "get_balance", "input_parameters": ARGUMENTS, "output": json.loads(RESULT)}
+    turns = _around(
+        lambda role, text, *_: {"role": role, "content": text, "tools_called": None},
+        {"role": "assistant", "content": "", "tools_called": [call]},
+    )
+    return {"id": "call-1", "turns": turns, "scenario": "A balance.", "metadata": METADATA}
+
+
+def genai():
+    call = {"type": "tool_call", "id": "c1", "name": "get_balance", "arguments": ARGUMENTS}
+    return _chat(
+        lambda role, text: {"role": role, "parts": [{"type": "text", "content": text}]},
+        {"role": "assistant", "parts": [call], "finish_reason": "tool_call"},
+        {"role": "tool", "parts": [{"type": "tool_call_response", "id": "c1", "response": RESULT}]},
+        key="gen_ai.input.messages",
+    )
+
+
+CHATS = (openai, responses, anthropic, bedrock, gemini, langchain, vercel, deepeval, genai)
 TIMED = (talkgauge, coval, vapi, vapi_webhook, retell, retell_webhook, livekit)
-ALL = (*TIMED, openai, responses, anthropic, elevenlabs, elevenlabs_webhook)
+ALL = (*TIMED, *CHATS, elevenlabs, elevenlabs_webhook)
 
 
 def trace_json():

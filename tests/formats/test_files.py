@@ -1,3 +1,4 @@
+import gzip
 import json
 import tracemalloc
 from pathlib import Path
@@ -44,6 +45,15 @@ def tracks(conversation):
         ("a.jsonl", json.dumps(CHAT, indent=1), ["a.jsonl"]),
         ("a.jsonl", json.dumps(CHAT["messages"][0]), ["a.jsonl"]),
         ("a.txt", LINE, ["a.txt"]),
+        (
+            "a.jsonl",
+            f"{LINE}\n\ufeff{LINE}\ufeff{LINE}",
+            ["a.jsonl:1", "a.jsonl:2[0]", "a.jsonl:2[1]"],
+        ),
+        ("a.json", json.dumps(CHAT, indent=1) * 2, ["a.json[0]", "a.json[1]"]),
+        ("a.json", LINE.encode("utf-16"), ["a.json"]),
+        ("a.json", LINE.encode("cp1252"), ["a.json"]),
+        ("a.jsonl.2.gz", gzip.compress(LINE.encode("utf-16"), mtime=0), ["a.jsonl.2.gz:1"]),
     ],
 )
 def test_layouts(tmp_path, name, text, ids):
@@ -54,11 +64,11 @@ def test_layouts(tmp_path, name, text, ids):
 
 
 def test_a_bad_line_or_file_costs_only_itself(tmp_path):
-    lines = [b'{"id": ', LINE.encode(), LINE.encode("cp1252"), b'{"id": NaN}', b"7", LINE.encode()]
+    lines = [b'{"id": ', LINE.encode(), b'"', b'{"id": NaN}', b"7", LINE.encode()]
     files = {
         "a.jsonl": b"\n".join(lines),
         "b.json": '{\n "id": "b",\n}',
-        "c.json": LINE.encode("utf-16"),
+        "c.json": LINE.encode() + b"\n" + LINE.encode("cp1252"),
         "d.json": "",
         "e.json": "[" * 100_000,
         "f.json": LINE,
@@ -72,11 +82,11 @@ def test_a_bad_line_or_file_costs_only_itself(tmp_path):
     causes = {Path(e.place).name: e.cause for e in items if isinstance(e, InputError)}
     words = {
         "a.jsonl:1": "truncated",
-        "a.jsonl:3": "UTF-8",
+        "a.jsonl:3": "JSON",
         "a.jsonl:4": "NaN",
         "a.jsonl:5": "object",
         "b.json": "line 3",
-        "c.json": "UTF-8",
+        "c.json": "mixes encodings",
         "d.json": "no conversations",
         "e.json": "JSON",
         "gone.json": "No such file",
@@ -115,6 +125,48 @@ def test_a_folder_holds_more_than_conversations(tmp_path):
     assert names == ["error", "call", "x/transcript.json", "y/transcript.json", "audio/2.wav"]
     with pytest.raises(InputError, match="a results file"):
         load_conversations(tmp_path / "results.jsonl")
+
+
+def test_nothing_in_a_folder_is_passed_over_in_silence(tmp_path, caplog):
+    read = {"a.jsonl.1": LINE, "b.jsonl.gz": gzip.compress(LINE.encode()), "c.txt": LINE}
+    unread = {
+        "d.txt": "Agent: I guarantee it.",
+        "e.log": '{"level": "info"}',
+        "f.xlsx": "",
+        "labels.csv": "id,label\n1,YES",
+        "x.txt": "",
+    }
+    items = read_conversations(write(tmp_path, read | unread | {"s.json": {"metrics": [{}]}}))
+    assert len([item.messages[0] for item in items]) == 3
+    assert items.unread.kinds == {".txt": 2, ".log": 1, ".xlsx": 1, ".csv": 1}
+    load_conversations(tmp_path)
+    assert "5 files were not read (2 .txt, " in caplog.text
+    assert "d.txt" in caplog.text
+
+
+def test_a_cut_off_gzip_file_is_named_after_what_could_be_read(tmp_path):
+    lines = "".join(json.dumps(CHAT | {"id": str(n), "x": "y" * 999}) + "\n" for n in range(3000))
+    write(tmp_path, {"a.jsonl.gz": gzip.compress(lines.encode())[:-100]})
+    *whole, fault = read_conversations(tmp_path)
+    assert (len(whole) > 1000, "cut off" in fault.cause) == (True, True)
+
+
+def test_a_conversation_with_metrics_is_not_a_suite(tmp_path):
+    call = samples.retell() | {"metrics": [{"name": "csat"}]}
+    assert len(load_conversations(write(tmp_path, {"a.json": call}))[0].messages) == 7
+
+
+def test_a_packed_trace(tmp_path):
+    trace = gzip.compress(json.dumps(samples.trace_json()).encode("utf-16"))
+    [conversation] = load_conversations(write(tmp_path, {"a.json": CHAT, "a.trace.json.gz": trace}))
+    assert len(conversation.spans) == 1
+
+
+def test_telephone_audio_is_described_by_its_name(tmp_path):
+    write(tmp_path, dict.fromkeys(["a.g722", "b.gsm", "c.sln", "d.sln16", "e.sph"], ""))
+    found = [each.recordings[0] for each in load_conversations(tmp_path, sample_rate_hz=11025)]
+    described = [(recording.encoding, recording.sample_rate_hz) for recording in found]
+    assert described == [(5, 16000), (4, 8000), (3, 8000), (3, 16000), (0, 0)]
 
 
 def test_a_shells_glob_does_not_score_tracks_as_calls():
@@ -172,12 +224,14 @@ def test_sources_are_read_again(tmp_path, monkeypatch):
 
 
 def test_a_long_file_is_read_in_constant_memory(tmp_path):
-    write(tmp_path, {"a.jsonl": f"{LINE}\n" * 20_000})
+    write(tmp_path, {"a.jsonl": f"{LINE}{' ' * 10_000}\n" * 4000, "b.json": LINE})
+    load_conversations(tmp_path / "b.json")
     tracemalloc.start()
     count = sum(1 for _ in read_conversations(tmp_path))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (count, peak < 300_000) == (20_000, True)
+    assert count == 4001
+    assert peak < 10_000_000
 
 
 def test_eval_scores_a_mixed_folder_and_names_the_rest(tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from talkgauge.contract.proto_dict import to_plain
 from talkgauge.inputs.conversations import conversation_from_plain
-from tests.formats import samples
+from tests.formats import samples, transcript_samples
 
 SUITE = {
     "metrics": [
@@ -101,8 +101,109 @@ def test_a_bare_list_of_messages(sample, pick):
 )
 def test_the_clock_and_the_end_of_the_call(sample):
     conversation = read(sample())
-    assert conversation["start_unix_seconds"] == samples.T0
+    assert (conversation["start_unix_seconds"], conversation["end_seconds"]) == (samples.T0, 13)
+    assert conversation["metadata"]["started_at"] == "2026-09-21T14:13:20Z"
     assert [(e["name"], e["start_seconds"]) for e in conversation["events"]] == [("call_ended", 13)]
+
+
+def test_retells_word_times_are_kept_only_when_whole():
+    call = samples.retell()
+    del call["transcript_with_tool_calls"][0]["words"][2]["start"]
+    greeting, question = read(call)["messages"][:2]
+    assert ("words" in greeting, greeting["end_seconds"]) == (False, 2.5)
+    assert question["words"][-1] == {"text": "balance?", "start_seconds": 4.125, "end_seconds": 4.5}
+
+
+@pytest.mark.parametrize(("zero", "unit"), [(3, 1), ((samples.T0 + 3) * 1000, 1000)])
+def test_vapis_word_times_and_time_spoken(zero, unit):
+    call = samples.vapi()
+    entry = call["artifact"]["messages"][1]
+    words = [
+        {"word": word, "start": zero + n * unit / 4, "end": zero + (n + 1) * unit / 4}
+        for n, word in enumerate(entry["message"].split())
+    ]
+    entry |= {"duration": 1000, "metadata": {"wordLevelConfidence": words}}
+    message = read(call)["messages"][1]
+    assert (message["spoken_seconds"], message["end_seconds"]) == (1, 4.5)
+    assert [word["end_seconds"] for word in message["words"]] == [3.25, 3.5, 3.75, 4]
+    # The words of only a part of the message would leave the rest as silence.
+    words.pop()
+    assert "words" not in read(call)["messages"][1]
+
+
+def test_times_that_cannot_be_right_never_refuse_a_call(client):
+    vapi, livekit, retell = samples.vapi(), samples.livekit(), samples.retell()
+    for entry in vapi["artifact"]["messages"]:
+        entry |= {"endTime": entry["time"] - 500, "secondsFromStart": entry["secondsFromStart"] - 4}
+    vapi["endedAt"] = ""
+    for item in livekit["chat_history"]["items"]:
+        item.get("metrics", {})["stopped_speaking_at"] = samples.T0 + 0.1
+    retell["end_timestamp"] = retell["start_timestamp"] - 1
+    for call in (vapi, livekit, retell):
+        assert client.evaluate(call, SUITE)["first"].value == 1
+
+
+def test_the_time_after_a_person_takes_over_is_not_the_agents():
+    call = samples.retell() | {"end_timestamp": (samples.T0 + 300) * 1000}
+    words = [{"word": "Branch.", "start": 14, "end": 15}]
+    call["transcript_with_tool_calls"].append({"role": "transfer_target", "words": words})
+    assert read(call)["end_seconds"] == 14
+
+
+def test_facts_for_grouping_and_no_keys():
+    assistant = {
+        "name": "teller",
+        "metadata": {"release": "r7", "crmApiKey": "hush"},
+        "credentials": [{"apiKey": "hush"}],
+    }
+    call = samples.vapi() | {"assistant": assistant, "assistantVersion": "v3"}
+    call["artifact"]["performanceMetrics"] = {"turnLatencyAverage": 900}
+    facts = read(call)["metadata"]
+    assert [facts[key] for key in ("agent_name", "agent_version", "release")] == [
+        "teller",
+        "v3",
+        "r7",
+    ]
+    assert (facts["performanceMetrics"]["turnLatencyAverage"], "hush" in str(facts)) == (900, False)
+    report, conversation = samples.livekit(), samples.elevenlabs()
+    for index, seconds in ((1, 1), (5, 2)):
+        report["chat_history"]["items"][index]["metrics"]["e2e_latency"] = seconds
+        figures = {"metrics": {"ttfb": {"elapsed_time": seconds}}}
+        conversation["transcript"][index - 1]["conversation_turn_metrics"] = figures
+    assert read(report)["metadata"]["latency"] == {"e2e_latency": 1.5}
+    assert read(conversation)["metadata"]["latency"] == {"ttfb": 1.5}
+
+
+def test_only_what_a_platform_points_to_is_from_its_export():
+    call = samples.retell() | {"recording_url": "https://example.com/a.wav"}
+    assert read(call)["recordings"][0]["from_export"]
+    assert read(call | {"recordings": [{"url": "mine"}]})["recordings"] == [{"url": "mine"}]
+
+
+def test_the_steps_of_one_vercel_message_stay_in_order():
+    tool = {"type": "tool-refund", "toolCallId": "c", "state": "output-error", "errorText": "no"}
+    texts = [{"type": "text", "text": text} for text in ("One moment.", "It failed.")]
+    parts = [
+        {"type": "step-start"},
+        texts[0],
+        tool | {"input": {}},
+        {"type": "step-start"},
+        texts[1],
+    ]
+    call = {"id": "c", "name": "refund", "arguments": {}}
+    assert read([{"role": "assistant", "parts": parts}])["messages"] == [
+        {"role": "agent", "content": "One moment.", "tool_calls": [call]},
+        {"role": "tool", "content": "no", "tool_call_id": "c", "name": "refund", "is_error": True},
+        {"role": "agent", "content": "It failed."},
+    ]
+
+
+def test_a_call_that_langchain_gives_twice_counts_once():
+    block = {"type": "tool_use", "id": "c", "name": "f", "input": {"a": 1}}
+    fields = {"content": [block], "tool_calls": [{"id": "c", "name": "f", "args": {"a": 1}}]}
+    dumped = {"lc": 1, "type": "constructor", "id": ["langchain", "AIMessage"], "kwargs": fields}
+    [message] = read([dumped])["messages"]
+    assert (message["role"], len(message["tool_calls"])) == ("agent", 1)
 
 
 def restyled(value, pattern, replacement):
@@ -123,8 +224,8 @@ def test_dumps_from_an_sdk_for_another_language():
     assert read(node) == read(samples.livekit())
 
 
-def test_an_unknown_shape_names_the_formats():
-    with pytest.raises(ValueError, match=r"openai, anthropic, coval, vapi.*Its keys: turns"):
+def test_an_unknown_shape_is_named_by_its_keys():
+    with pytest.raises(ValueError, match=r"known format. Its keys: turns"):
         read({"turns": []})
 
 
@@ -289,7 +390,7 @@ ODD = st.sampled_from([None, True, -1, 1e308, 10**400, "", "x", [], [[]], [None]
 
 
 @settings(max_examples=1500)
-@given(st.sampled_from(samples.ALL), st.integers(0, 10**6), ODD)
+@given(st.sampled_from([*samples.ALL, *transcript_samples.JSON]), st.integers(0, 10**6), ODD)
 def test_any_odd_value_is_read_or_refused_cleanly(sample, position, odd):
     value = json.loads(json.dumps(sample()))
     slots = list(_slots(value))

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from talkgauge import InputError, load_suite
 from talkgauge.contract.proto_dict import to_plain
+from tests.support.processes import run_cli
 
 TEXT = """\
 name: line
@@ -51,6 +52,7 @@ def load(tmp_path_factory):
         TEXT,
         TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
         TEXT.encode("utf-16"),
+        TEXT.encode("cp1252"),
         f"---\n{TEXT}...\n",
         f"---\n{TEXT}---\n",
         TEXT.replace("case_insensitive: true", "caseInsensitive: TRUE"),
@@ -82,9 +84,36 @@ def test_a_fault_is_named_with_its_line(load, old, new, words):
         load(TEXT.replace(old, new))
 
 
-def test_text_that_is_not_utf8_is_named(load):
-    with pytest.raises(InputError, match="UTF-8"):
-        load(TEXT.encode("cp1252"))
+def test_the_agents_voice_is_read_with_the_suite(tmp_path):
+    (file := tmp_path / "suite.yaml").write_text("transcription: {agent_voice_path: voice.wav}")
+    with pytest.raises(InputError, match=r"suite.yaml:1: .*voice.wav: No such file"):
+        load_suite(file)
+    (tmp_path / "voice.wav").write_bytes(b"RIFF")
+    assert to_plain(load_suite(file)) == {"transcription": {"agent_voice": b"RIFF"}}
+
+
+DRAFT = """\
+agent: {knowledge_base: [{path: gone.md}]}
+metrics:
+  - {name: a, check: {regex: {patern: x}}}
+  - {name: b, check: {regex: {pattern: "("}}}
+  - {name: c, check: {regex: {pattern: x, role: agnet}}}
+  - {name: fine, check: {regex: {pattern: x}}}
+  - {name: fine, check: {regex: {pattern: x}}}
+  - {name: d, when: {metric: e, eq: 1}, check: {regex: {pattern: x}}}
+  - {name: e, when: {metric: d, eq: 1}, check: {regex: {pattern: x}}}
+  - {name: f, check: {regex: {pattern: “x”}}}
+  - {name: g, check: {regx: {pattern: x}}}
+  - {name: h, when: {metric: h, eq: 1}, check: {regex: {pattern: x}}}
+  - {name: i, check: {regex: {pattern: x, pattern: y}}}
+"""
+
+
+def test_validate_reports_each_fault_of_a_draft_once(tmp_path):
+    (tmp_path / "s.yaml").write_text(DRAFT, "utf-8")
+    run = run_cli("validate", "s.yaml", cwd=tmp_path)
+    lines = [int(line.split(":")[1]) for line in run.stdout.splitlines()]
+    assert (run.returncode, lines) == (2, [1, 3, 4, 5, 7, 8, 10, 11, 12, 13]), run.stdout
 
 
 def test_bare_values_stay_as_typed(load):

@@ -1,6 +1,7 @@
 """Finds and reads conversation files, with the recordings and traces that go with them."""
 
 import itertools
+import logging
 import os
 import re
 from collections import defaultdict
@@ -11,8 +12,9 @@ from typing import Any, TypedDict, Unpack
 
 from talkgauge import contract
 from talkgauge.errors import InputError, TalkgaugeError
-from talkgauge.inputs import formats, sidecar_files
-from talkgauge.inputs.jsonfile import LINES_SUFFIXES, read_values
+from talkgauge.inputs import file_kinds, formats, sidecar_files, trace_files, transcript_files
+from talkgauge.inputs.formats import speakers as speaker_roles
+from talkgauge.inputs.unread_files import UnreadFiles
 from talkgauge.v1 import conversation_pb2 as pb
 from talkgauge.v1.conversation_pb2 import Conversation
 
@@ -20,36 +22,56 @@ Item = Conversation | InputError
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 
-_READABLE = ". Conversations are read from JSON, JSON Lines, audio and OTLP files"
+_CHANNEL_ROLES = {pb.CHANNEL_AGENT: pb.ROLE_AGENT, pb.CHANNEL_USER: pb.ROLE_USER}
 
 
 class ReadOptions(TypedDict, total=False):
+    """What a file may leave unsaid."""
+
     format: str | None
     """Such as `vapi`. Default: recognised by shape."""
     channels: str | Sequence[str] | None
     """Who is on each channel of a recording that does not say, such as `user,agent`."""
+    speakers: str | Mapping[str, str] | None
+    """Who is who where a transcript only names or numbers them, such as `0=agent,1=user`."""
     encoding: str | None
-    """Of audio without a header: `mulaw`, `alaw` or `pcm16`."""
+    """Of audio without a header: `mulaw`, `alaw`, `pcm16`, `gsm` or `g722`."""
     sample_rate_hz: int | None
     """Of audio without a header."""
 
 
+class Conversations(Iterator[Item]):
+    """Conversations as they are read, with an InputError in place of each that cannot be."""
+
+    def __init__(self, items: Iterator[Item], unread: UnreadFiles) -> None:
+        self._items = items
+        self.unread = unread
+        """The files in folders that have been passed over so far."""
+
+    def __next__(self) -> Item:
+        return next(self._items)
+
+
 def load_conversations(*paths: Paths, **options: Unpack[ReadOptions]) -> list[Conversation]:
     """Every conversation in the files and folders. Raises InputError if any cannot be read."""
-    conversations = []
-    for item in read_conversations(*paths, **options):
+    conversations, items = [], read_conversations(*paths, **options)
+    for item in items:
         if isinstance(item, InputError):
             raise item
         conversations.append(item)
+    if items.unread:
+        logging.getLogger("talkgauge").warning("%s", items.unread)
     return conversations
 
 
-def read_conversations(*paths: Paths, **options: Unpack[ReadOptions]) -> Iterator[Item]:
+def read_conversations(*paths: Paths, **options: Unpack[ReadOptions]) -> Conversations:
     """Conversations one at a time, with an InputError in place of each that cannot be read.
 
     Recordings and traces that no transcript claims come last, as conversations of their own.
     """
-    return _Reader(**options).read([root for each in paths for root in _roots(each)])
+    reader = _Reader(**options)
+    roots = [root for each in paths for root in _roots(each)]
+    return Conversations(reader.read(roots), reader.unread)
 
 
 def read_sources(sources: Iterable[str], **options: Unpack[ReadOptions]) -> Iterator[Item]:
@@ -61,7 +83,7 @@ def read_sources(sources: Iterable[str], **options: Unpack[ReadOptions]) -> Iter
     wanted = dict(sources) if isinstance(sources, Mapping) else dict.fromkeys(sources, "")
     by_file = defaultdict(list)
     for source in wanted:
-        by_file[re.sub(r"(:\d+|\[\d+\])$", "", source)].append(source)
+        by_file[re.sub(r"(:\d+)?(\[\d+\])?$", "", source)].append(source)
     reader = _Reader(**options)
     for file, own in by_file.items():
         # A path may be spelt otherwise than the reader would, as `./a.json` is.
@@ -91,11 +113,17 @@ class _Reader:
         self,
         format: str | None = None,
         channels: str | Sequence[str] | None = None,
+        speakers: str | Mapping[str, str] | None = None,
         encoding: str | None = None,
         sample_rate_hz: int | None = None,
     ) -> None:
         names = channels.replace(",", " ").split() if isinstance(channels, str) else channels
         self._channels = [_choice(pb.Channel, name, "channels") for name in names or ()]
+        # A transcriber that was given the recording labels its speakers by their channels.
+        by_channel = {f"ch_{n}": _CHANNEL_ROLES.get(each) for n, each in enumerate(self._channels)}
+        self._speakers = {name: role for name, role in by_channel.items() if role}
+        self._speakers |= _speaker_roles(speakers)
+        self.unread = UnreadFiles()
         self._format = _choice(pb.Format, format, "format")
         self._encoding = _choice(pb.Encoding, encoding, "encoding")
         self._rate = sample_rate_hz
@@ -114,12 +142,14 @@ class _Reader:
                     yield file
                     continue
                 name = file.relative_to(root).as_posix() if is_folder else file.name
-                suffix = file.suffix.lower()
-                if sidecar_files.is_trace(file):
+                suffix = file_kinds.split(file.name)[1]
+                if file_kinds.is_trace(file):
                     traces.append(file)
-                elif suffix in sidecar_files.AUDIO or self._is_raw(suffix, is_folder):
+                elif suffix in file_kinds.AUDIO or self._is_raw(suffix, is_folder):
                     audio.append((file, name))
-                elif suffix in sidecar_files.JSON or not is_folder:
+                elif is_folder and not _may_hold_transcripts(file, suffix):
+                    self.unread.add(file)
+                else:
                     for item in self._read_file(file, name, is_folder):
                         found = True
                         yield item
@@ -127,51 +157,52 @@ class _Reader:
             if not found and before == len(audio) + len(traces) and len(roots) > 1:
                 yield InputError(str(root), "it holds no conversations")
         yield from (self._read_audio(*each) for each in audio if self._is_free(each[0]))
-        yield from _read_traces(filter(self._is_free, traces))
+        yield from trace_files.conversations(filter(self._is_free, traces))
 
     def _is_raw(self, suffix: str, in_folder: bool) -> bool:
-        return bool(self._encoding) and not in_folder and suffix not in sidecar_files.JSON
+        return bool(self._encoding) and not in_folder and suffix not in file_kinds.TRANSCRIPTS
 
     def _is_free(self, file: Path) -> bool:
         return _identity(file) not in self._claimed
 
     def _read_file(self, file: Path, name: str, in_folder: bool) -> Iterator[Item]:
         place, folder = str(file), self._folder(file.parent.absolute())
+        own_stem, suffix = file_kinds.split(file.name)
         try:
-            values = read_values(file)
-            head = list(itertools.islice(values, 2))
-            if head and (kind := _other_kind(head[0][1])):
-                if not in_folder:
-                    yield InputError(place, f"this is {kind}, not a conversation")
-                return
-            if not head and file.suffix.lower() not in LINES_SUFFIXES:
+            readings = transcript_files.read(file, self._format)
+            head = list(itertools.islice(readings, 2))
+            if not head and suffix not in file_kinds.LINES:
                 yield InputError(place, "it holds no conversations")
-            stem = file.stem if len(head) < 2 else None
+            stem = own_stem if len(head) < 2 else None
             if stem:
                 # Even if the transcript cannot be read, these are not calls of their own.
                 self._claim(*folder.audio_files(stem), *folder.traces(stem, file.name))
-            for position, value in itertools.chain(head, values):
+            for position, reading in itertools.chain(head, readings):
                 try:
-                    conversation = self._read_value(value, file, folder, stem)
+                    if isinstance(reading, ValueError):
+                        raise reading
+                    conversation = self._completed(reading, file, folder, stem)
                 except (ValueError, RecursionError) as error:
-                    foreign = value is error and file.suffix.lower() not in sidecar_files.JSON
-                    yield InputError(place + position, f"{error}{_READABLE if foreign else ''}")
+                    yield InputError(place + position, str(error))
                 else:
                     conversation.source = place + position
                     conversation.id = conversation.id or name + position
                     yield conversation
+        except transcript_files.NotConversations as error:
+            if not in_folder:
+                yield InputError(place, str(error))
+            elif not isinstance(error, transcript_files.OwnFile):
+                self.unread.add(file)
         except OSError as error:
             yield InputError(place, error.strerror or str(error))
 
-    def _read_value(
-        self, value: Any, file: Path, folder: sidecar_files.Folder, stem: str | None
+    def _completed(
+        self, reading: formats.Reading, file: Path, folder: sidecar_files.Folder, stem: str | None
     ) -> Conversation:
-        if isinstance(value, ValueError):
-            raise value
-        if not value:
-            raise ValueError("it is empty, and not a conversation")
-        reading = formats.read(value, self._format)
+        """The conversation, with what the options and the files beside it add."""
         conversation = reading.conversation
+        if self._speakers:
+            speaker_roles.assign(conversation, self._speakers)
         for key in dict.fromkeys((conversation.id, stem)):
             if key and key in folder:
                 self._add_companions(reading, folder, key, file)
@@ -198,9 +229,7 @@ class _Reader:
                 recording.platform_channels.extend(() if recording.channels else reading.stereo)
                 conversation.recordings.append(recording)
         if traces:
-            from talkgauge.inputs.formats import otlp
-
-            otlp.add_spans(conversation, [span for path in traces for _, span in _spans(path)])
+            trace_files.attach(conversation, traces)
 
     def _read_audio(self, file: Path, name: str) -> Item:
         if not file.exists():
@@ -214,11 +243,11 @@ class _Reader:
         if not recording.channels:
             recording.channels.extend(self._channels)
         suffix = os.path.splitext(recording.path)[1].lower()  # noqa: PTH122
-        if suffix in sidecar_files.HEADERLESS or suffix not in sidecar_files.AUDIO:
-            by_name = sidecar_files.HEADERLESS.get(suffix, pb.ENCODING_UNSPECIFIED)
-            recording.encoding = recording.encoding or by_name or self._encoding
-            if self._rate and not recording.sample_rate_hz:
-                recording.sample_rate_hz = self._rate
+        if suffix in file_kinds.HEADERLESS or suffix not in file_kinds.AUDIO:
+            encoding, rate = file_kinds.HEADERLESS.get(suffix, (pb.ENCODING_UNSPECIFIED, 0))
+            recording.encoding = recording.encoding or encoding or self._encoding
+            if not recording.sample_rate_hz and (rate := rate or self._rate or 0):
+                recording.sample_rate_hz = rate
 
     def _claim(self, *files: PathLike) -> None:
         self._claimed.update(map(_identity, files))
@@ -235,6 +264,28 @@ def _roots(paths: Paths) -> list[Path]:
         if root == "":
             raise InputError("paths", "one is empty")
     return list(map(Path, roots))
+
+
+def _speaker_roles(given: str | Mapping[str, str] | None) -> dict[str, pb.Role.ValueType]:
+    if not isinstance(given, str):
+        return {
+            str(name): _choice(pb.Role, role, "speakers") for name, role in (given or {}).items()
+        }
+    roles = {}
+    for pair in filter(str.strip, given.split(",")):
+        name, _, role = map(str.strip, pair.rpartition("="))
+        if not name or not role:
+            raise TalkgaugeError("speakers: expected NAME=ROLE, as in 0=agent,1=user")
+        if speaker_roles.role_of(role) == pb.ROLE_UNKNOWN != speaker_roles.role_of(name):
+            name, role = role, name
+        roles[name] = _choice(pb.Role, role, "speakers")
+    return roles
+
+
+def _may_hold_transcripts(file: Path, suffix: str) -> bool:
+    if suffix in file_kinds.MAYBE_JSON:
+        return file_kinds.begins_as_json(file)
+    return suffix in file_kinds.TRANSCRIPTS
 
 
 def _identity(file: PathLike) -> str:
@@ -261,49 +312,3 @@ def _walk(folder: Path, above: set[Path]) -> Iterator[Path | InputError]:
         if not entry.name.startswith((".", "__MACOSX")):
             path = folder / entry.name
             yield from _walk(path, above | {real}) if entry.is_dir() else [path]
-
-
-def _other_kind(value: Any) -> str | None:
-    """What the first value of a file shows it to be, if it is another file of ours."""
-    match value:
-        case {"messages": _} | {"transcript": _} | {"audio_url": _} | {"recordings": _}:
-            return None
-        case {"conversation_id": _, "results": list()}:
-            return "a results file"
-        case {"metrics": [dict(), *_]}:
-            return "a suite"
-        case {"$schema": _, "properties": _} | {"$schema": _, "$defs": _}:
-            return "a JSON Schema"
-    return None
-
-
-def _spans(file: Path) -> list[tuple[str, pb.Span]]:
-    from talkgauge.inputs.formats import otlp
-
-    try:
-        return list(otlp.read_traces(file.read_bytes()))
-    except (OSError, ValueError) as error:
-        raise ValueError(f"{file.name}: {getattr(error, 'strerror', None) or error}") from None
-
-
-def _read_traces(files: Iterable[Path]) -> Iterator[Item]:
-    """A conversation for each trace, which the files of one folder may hold in pieces."""
-    for folder, group in itertools.groupby(
-        sorted(files, key=lambda f: f.parent), lambda f: f.parent
-    ):
-        from talkgauge.inputs.formats import otlp
-
-        pieces = list(group)
-        traces: defaultdict[str, list[pb.Span]] = defaultdict(list)
-        for file in pieces:
-            try:
-                for trace, span in _spans(file):
-                    traces[trace].append(span)
-            except ValueError as error:
-                yield InputError(str(file), str(error).removeprefix(f"{file.name}: "))
-        place = folder if len(pieces) > 1 else pieces[0]
-        for index, (trace, spans) in enumerate(traces.items()):
-            source = f"{place}[{index}]" if len(traces) > 1 else str(place)
-            conversation = Conversation(id=trace or source, source=source)
-            otlp.add_spans(conversation, spans)
-            yield conversation

@@ -11,6 +11,7 @@ from pathlib import Path
 from talkgauge import jsontext
 from talkgauge.contract.proto_dict import FieldError
 from talkgauge.errors import MissingExtra
+from talkgauge.inputs.textfile import NOT_TEXT, decode
 from talkgauge.limits import MIB
 from talkgauge.v1.suite_pb2 import Suite
 
@@ -19,24 +20,26 @@ MAX_TEXT_BYTES = 16 * MIB
 """For a whole base. It travels with the suite."""
 
 
-def read_knowledge(suite: Suite, folder: Path) -> None:
-    """Replace each entry's `path` with its text, or raise FieldError."""
-    total = 0
+def read_knowledge(suite: Suite, folder: Path) -> list[FieldError]:
+    """Replace each entry's `path` with its text. Gives the faults."""
+    total, faults = 0, []
     for index, entry in enumerate(suite.agent.knowledge_base):
         if not entry.path:
             continue
-        field = f"agent.knowledge_base[{index}].path"
+        field, file = f"agent.knowledge_base[{index}].path", folder / entry.path
         if entry.text:
-            raise FieldError(field, "give only one of 'path' and 'text'")
-        file = folder / entry.path
+            faults.append(FieldError(field, "give only one of 'path' and 'text'"))
+            continue
         try:
             entry.text = _read(file)
         except (ValueError, MissingExtra) as error:
-            raise FieldError(field, f"{entry.path}: {error}") from None
+            faults.append(FieldError(field, f"{entry.path}: {error}"))
+            continue
         if (total := total + len(entry.text.encode())) > MAX_TEXT_BYTES:
-            raise FieldError(field, "the knowledge base holds more than 16 MiB of text")
+            return [*faults, FieldError(field, "the knowledge base holds more than 16 MiB of text")]
         entry.name = entry.name or file.stem
         entry.ClearField("path")
+    return faults
 
 
 def _read(file: Path) -> str:
@@ -52,20 +55,14 @@ def _read(file: Path) -> str:
         text = reader(data).strip()
     except ModuleNotFoundError as error:
         raise MissingExtra("knowledge", error) from None
-    except UnicodeDecodeError:
-        raise ValueError("it is not saved as UTF-8") from None
     except Exception as error:
         # Parsers raise all manner of things for a damaged file.
         raise ValueError(f"it cannot be read as {file.suffix[1:].upper()}: {error}") from None
     if "\0" in text and reader is not _pdf:
-        raise ValueError("it is not saved as UTF-8")
+        raise ValueError(NOT_TEXT)
     if not text:
         raise ValueError("it holds no text. A scanned page needs text recognition first")
     return text
-
-
-def _text(data: bytes) -> str:
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
 
 
 def _html(data: bytes | str) -> str:
@@ -100,7 +97,7 @@ def _pdf(data: bytes) -> str:
 
 def _table(data: bytes) -> str:
     """Each row names its columns, so that it still makes sense in an extract."""
-    text = _text(data)
+    text = decode(data)
     readings = (csv.reader(io.StringIO(text), delimiter=mark) for mark in ",;\t|")
     tables = [[row for row in map(_trimmed, rows) if row] for rows in readings]
     # A comma also turns up in "1,50" and in prose, but only the delimiter is in every row.
@@ -124,7 +121,7 @@ def _trimmed(row: list[str]) -> list[str]:
 
 
 def _json(data: bytes) -> str:
-    return "\n".join(_records(jsontext.loads_shallow(_text(data)), ""))
+    return "\n".join(_records(jsontext.loads_shallow(decode(data)), ""))
 
 
 def _records(value: object, path: str) -> Iterator[str]:
@@ -141,9 +138,9 @@ def _records(value: object, path: str) -> Iterator[str]:
 
 
 _READERS: dict[str, Callable[[bytes], str]] = {
-    ".txt": _text,
-    ".md": _text,
-    ".markdown": _text,
+    ".txt": decode,
+    ".md": decode,
+    ".markdown": decode,
     ".html": _html,
     ".htm": _html,
     ".pdf": _pdf,

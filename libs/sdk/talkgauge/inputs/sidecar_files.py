@@ -1,4 +1,4 @@
-"""Kinds of file, and the recordings and traces that lie beside a transcript."""
+"""The recordings and traces that lie beside a transcript."""
 
 import os
 import re
@@ -7,38 +7,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from talkgauge.inputs.jsonfile import LINES_SUFFIXES
+from talkgauge.inputs.file_kinds import AUDIO, is_trace, split
 from talkgauge.v1 import conversation_pb2 as pb
 
-JSON = (".json", *LINES_SUFFIXES)
-HEADERLESS = {
-    **dict.fromkeys((".ulaw", ".mulaw", ".ul", ".pcmu"), pb.ENCODING_MULAW),
-    **dict.fromkeys((".alaw", ".al", ".pcma"), pb.ENCODING_ALAW),
-    **dict.fromkeys((".raw", ".pcm"), pb.ENCODING_UNSPECIFIED),
-}
-# Of two with one stem, the earlier is taken: lossless comes first.
-AUDIO = (
-    *(".wav", ".wave", ".flac", ".aiff", ".aif", ".caf", ".au", ".w64", *HEADERLESS),
-    *(".ogg", ".oga", ".opus", ".webm", ".weba", ".mka", ".m4a", ".mp4", ".aac", ".mp3", ".amr"),
-)
-
-_PROTOBUF = (".otlp", ".pb", ".binpb", ".protobuf", ".bin")
 _TRACE_MARK = re.compile(r"[._-](otlp|otel|traces?|spans)$", re.IGNORECASE)
 _TRACK_MARK = re.compile(r"[._-](?:(agent|assistant|bot)|user|customer|caller)$", re.IGNORECASE)
-_TRACE_START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"resourceSpans"')
-
-
-def is_trace(file: Path) -> bool:
-    suffix = file.suffix.lower()
-    if suffix != ".bin" and suffix not in JSON:
-        return suffix in _PROTOBUF
-    # Reading the start of a pipe would use it up.
-    if not file.is_file():
-        return False
-    with suppress(OSError), file.open("rb", buffering=0) as stream:
-        head = stream.read(256)
-        return bool(_TRACE_START.match(head)) or (suffix == ".bin" and head.startswith(b"\n"))
-    return False
 
 
 class Folder:
@@ -81,8 +54,8 @@ class Folder:
                 yield from filter(is_trace, sorted(path.iterdir()) if is_folder else [path])
 
     def _add(self, name: str) -> None:
-        stem, suffix = os.path.splitext(name)  # noqa: PTH122 (a Path for each would be slow)
-        if suffix.lower() not in AUDIO:
+        stem, suffix = split(name)
+        if suffix not in AUDIO:
             self._others[_TRACE_MARK.sub("", stem)].append(name)
             return
         self._audio[stem].append(name)

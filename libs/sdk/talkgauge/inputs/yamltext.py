@@ -1,6 +1,5 @@
 """YAML 1.2 as plain JSON values, with the line of each."""
 
-import codecs
 import re
 from contextlib import suppress
 from typing import Any
@@ -23,22 +22,24 @@ _CURLY = re.compile("“[^“”]*”|‘[^‘]*’")
 class Document:
     """A parsed file. `value` holds dicts, lists, text, numbers, booleans and None."""
 
-    def __init__(self, data: bytes, name: str) -> None:
+    def __init__(self, text: str, name: str) -> None:
         self._name = name
         self._lines: dict[str, int] = {}
         self._count = 0
+        self.faults: list[InputError] = []
+        """Those that did not stop the reading."""
         try:
-            documents = YAML(typ="safe", pure=True).compose_all(data)
+            documents = YAML(typ="safe", pure=True).compose_all(text)
             # Tools end a file with `---`, which begins an empty document.
             roots = [root for root in documents if root.value != ""]
         except MarkedYAMLError as error:
             line = error.problem_mark.line + 1
             cause = ", ".join(filter(None, [error.context, error.problem]))
-            cause = _unseen(data, line) or cause
+            cause = _unseen(text, line) or cause
             raise InputError(f"{name}:{line}", f"not valid YAML: {cause}") from None
         except YAMLError as error:
             cause = str(error).splitlines()[0]
-            raise InputError(name, f"not valid YAML, or not saved as UTF-8: {cause}") from None
+            raise InputError(name, f"not valid YAML: {cause}") from None
         except RecursionError:
             raise InputError(name, f"nested more than {MAX_JSON_DEPTH} levels deep") from None
         if len(roots) > 1:
@@ -49,7 +50,7 @@ class Document:
         self.value = self._read(roots[0], "", 0)
         # JSON has numbers that are read as text above, such as 1e5.
         with suppress(ValueError):
-            self.value = jsontext.loads(data.removeprefix(codecs.BOM_UTF8))
+            self.value = jsontext.loads(text)
 
     def place(self, field: str) -> str:
         """`file:line` of a field such as `metrics[2].name`, or of its nearest ancestor."""
@@ -70,23 +71,27 @@ class Document:
         if isinstance(node, MappingNode):
             return self._mapping(node, path, depth)
         if not node.style and _CURLY.fullmatch(node.value):  # type: ignore[attr-defined]
-            raise InputError(self.place(path), "curly quotes do not quote: type straight ones")
+            cause = "curly quotes do not quote: type straight ones"
+            self.faults.append(InputError(self.place(path), cause))
         return _scalar(node)
 
-    def _mapping(self, node: MappingNode, path: str, depth: int) -> dict[str, Any]:
+    def _mapping(self, node: MappingNode, path: str, depth: int) -> Any:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for key, item in node.value:
             here = f"{self._name}:{key.start_mark.line + 1}"
             if not isinstance(key.value, str):
-                raise InputError(here, "a value that begins with {{ must be in quotes")
+                self.faults.append(
+                    InputError(here, "a value that begins with {{ must be in quotes")
+                )
+                return "unquoted"
             if str(key.tag).endswith(":merge"):
                 for source in item.value if isinstance(item, SequenceNode) else [item]:
-                    if not isinstance(source, MappingNode):
+                    if not isinstance(base := self._read(source, path, depth + 1), dict):
                         raise InputError(here, "<< can only merge keys and values")
-                    merged = self._read(source, path, depth + 1) | merged
+                    merged = base | merged
             elif key.value in own:
-                raise InputError(here, f"the key '{key.value}' is given twice")
+                self.faults.append(InputError(here, f"the key '{key.value}' is given twice"))
             else:
                 place = f"{path}.{key.value}" if path else key.value
                 self._lines[place] = key.start_mark.line + 1
@@ -94,12 +99,12 @@ class Document:
         return merged | own
 
 
-def _unseen(data: bytes, line: int) -> str:
+def _unseen(whole: str, line: int) -> str:
     """A cause that does not show in an editor, on the line of a fault or the one before it."""
-    for text in data.splitlines()[max(line - 2, 0) : line]:
-        if re.match(rb" *\t", text):
+    for text in whole.split("\n")[max(line - 2, 0) : line]:
+        if re.match(r" *\t", text):
             return "indent with spaces, not tabs"
-        if re.search(rb"(^ *|[:-])\xc2\xa0", text):
+        if re.search(r"(^ *|[:-])\xa0", text):
             return "there is a no-break space here or on the line above: type a plain one"
     return ""
 

@@ -12,7 +12,8 @@ from typing import Any
 
 from talkgauge import contract, jsontext
 from talkgauge.contract.proto_dict import FieldError, from_plain, kind_of
-from talkgauge.inputs.formats import chat
+from talkgauge.inputs.formats import chat, speakers
+from talkgauge.inputs.formats.chat_message import is_message
 from talkgauge.inputs.formats.parts import has_key, overlay
 from talkgauge.v1 import conversation_pb2 as pb
 
@@ -31,9 +32,18 @@ _PLATFORMS = (
     pb.FORMAT_ELEVENLABS,
     pb.FORMAT_COVAL,
 )
+_TRANSCRIBERS = (
+    pb.FORMAT_CONTACT_LENS,
+    pb.FORMAT_AMAZON_TRANSCRIBE,
+    pb.FORMAT_DEEPGRAM,
+    pb.FORMAT_ASSEMBLYAI,
+    pb.FORMAT_WHISPERX,
+)
 # A key that only one platform's messages have, and where that platform keeps them.
 _BARE_LISTS = {
     "secondsFromStart": (pb.FORMAT_VAPI, "messages"),
+    "ParticipantId": (pb.FORMAT_CONTACT_LENS, "Transcript"),
+    "start": (pb.FORMAT_WHISPERX, "segments"),
     "words": (pb.FORMAT_RETELL, "transcript_with_tool_calls"),
     "metrics": (pb.FORMAT_LIVEKIT, "items"),
     "new_agent_id": (pb.FORMAT_LIVEKIT, "items"),
@@ -48,6 +58,8 @@ _ADDED = ("recordings", "test_case", "observations")
 
 @dataclass(slots=True)
 class Reading:
+    """A conversation, with what its format says of files that may be found beside it."""
+
     conversation: pb.Conversation
     stereo: Sequence[pb.Channel.ValueType] = ()
     """For a recording that is found later."""
@@ -71,7 +83,16 @@ def read(value: Any, format: pb.Format.ValueType = pb.FORMAT_UNSPECIFIED) -> Rea
     if added := {key: value[key] for key in _ADDED if value.get(key)}:
         overlay(conversation, from_plain(added, pb.Conversation()))
     _give_order(conversation, platform.STEREO)
+    if kind in _TRANSCRIBERS:
+        speakers.assign(conversation, {})
     return Reading(conversation, platform.STEREO, "recordings" in added)
+
+
+def recognises(value: Any) -> bool:
+    """Whether it has the shape of a conversation, even one with faults."""
+    if isinstance(value, list):
+        return bool(value) and is_message(value[0])
+    return isinstance(value, Mapping) and bool(value) and _shape(value) is not None
 
 
 def unpack(conversation: pb.Conversation) -> Sequence[pb.Channel.ValueType]:
@@ -87,7 +108,7 @@ def unpack(conversation: pb.Conversation) -> Sequence[pb.Channel.ValueType]:
         overlay(reading.conversation, conversation)
         conversation.CopyFrom(reading.conversation)
         _give_order(conversation, stereo := reading.stereo)
-    if conversation.otlp_traces:
+    if conversation.otlp_traces or conversation.spans:
         from talkgauge.inputs.formats import otlp
 
         spans: list[pb.Span] = []
@@ -97,7 +118,10 @@ def unpack(conversation: pb.Conversation) -> Sequence[pb.Channel.ValueType]:
             except (ValueError, RecursionError) as error:
                 raise FieldError(f"otlp_traces[{index}]", str(error)) from None
         conversation.ClearField("otlp_traces")
-        otlp.add_spans(conversation, spans)
+        try:
+            otlp.add_spans(conversation, spans)
+        except ValueError as error:
+            raise FieldError("otlp_traces", str(error)) from None
     return stereo
 
 
@@ -108,25 +132,32 @@ def _read_payload(conversation: pb.Conversation) -> Reading:
     return read(value, conversation.payload_format)
 
 
-def _recognised(value: Mapping[str, Any]) -> pb.Format.ValueType:
+def _shape(value: Mapping[str, Any]) -> pb.Format.ValueType | None:
     ours = value.keys() <= chat.OWN_KEYS
     if ours and value and not has_key(value.get("messages"), "secondsFromStart"):
         return pb.FORMAT_TALKGAUGE
-    for kind in _PLATFORMS:
+    for kind in (*_PLATFORMS, *_TRANSCRIBERS):
         if _module(kind).recognises(value):
             return kind
-    if not value or chat.recognises(value):
-        return pb.FORMAT_TALKGAUGE
+    return pb.FORMAT_TALKGAUGE if not value or chat.recognises(value) else None
+
+
+def _recognised(value: Mapping[str, Any]) -> pb.Format.ValueType:
+    if kind := _shape(value):
+        return kind
     keys = ", ".join(f"{key!s:.30}" for key in list(value)[:8])
-    known = ", ".join(NAMES.values())
-    raise FieldError("", f"not a conversation in a known format ({known}). Its keys: {keys}")
+    raise FieldError("", f"not a conversation in a known format. Its keys: {keys}")
 
 
 def _wrapped(
     messages: Sequence[Mapping[str, Any]], format: pb.Format.ValueType
 ) -> tuple[pb.Format.ValueType, dict[str, Any]]:
-    keys = set().union(*messages)
+    keys: set[str] = set().union(*messages)
     is_chat = "start_seconds" in keys or ("tool_calls" in keys and not keys & _WITH_TOOL_CALLS)
+    if "text" not in keys:
+        keys.discard("start")
+    if "type" not in keys:
+        keys.discard("metrics")
     for mark, (kind, key) in _BARE_LISTS.items():
         if kind == format or (not format and not is_chat and mark in keys):
             return kind, {key: messages}

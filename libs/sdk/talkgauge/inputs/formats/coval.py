@@ -54,6 +54,9 @@ class _Upload(Struct):
     metadata: dict[str, Any] | None = None
 
 
+_UPLOAD_KEYS = parts.keys_of(_Upload, "metrics", "metric_results", "results")
+
+
 def recognises(value: Mapping[str, Any]) -> bool:
     body = _body(value)
     return "messages" not in body and (
@@ -72,9 +75,9 @@ def read(value: Mapping[str, Any]) -> pb.Conversation:
     )
     entries = upload.transcript or ()
     parts.read_each(entries, "transcript", lambda entry: _read_entry(entry, conversation))
-    left = unread.in_entries(body.get("transcript") or (), _ENTRY_KEYS)
+    left = unread.beyond(_ENTRY_KEYS, body.get("transcript") or ())
     left += (("message", e.message) for e in entries if e.content and e.role != "tool")
-    left += ((key, item) for key, item in body.items() if key != "transcript")
+    left += unread.beyond(_UPLOAD_KEYS, [body])
     unread.note(conversation, left)
     if upload.audio_url:
         conversation.recordings.add(url=upload.audio_url, from_export=True)

@@ -74,6 +74,9 @@ class _Conversation(Struct):
     otlp_traces: dict[str, Any] | None = None
 
 
+_CONVERSATION_KEYS = parts.keys_of(_Conversation, "visited_agents")
+
+
 def recognises(value: Mapping[str, Any]) -> bool:
     match parts.inner(value, "data"):
         case {"transcript": [{"time_in_call_secs": _} | {"timeInCallSecs": _}, *_]}:
@@ -101,7 +104,11 @@ def read(value: Mapping[str, Any]) -> pb.Conversation:
         variables,
     )
     parts.read_each(source.transcript, "transcript", lambda entry: _read_entry(entry, conversation))
-    unread.note(conversation, unread.in_entries(body["transcript"], _ENTRY_KEYS))
+    left = unread.beyond(_ENTRY_KEYS, body["transcript"]) + unread.beyond(
+        _CONVERSATION_KEYS, [body]
+    )
+    voices = (entry.multivoice_message for entry in source.transcript)
+    unread.note(conversation, left + [("parts", each.parts) for each in voices if each])
     parts.end_call(conversation, facts.call_duration_secs, facts.termination_reason)
     if source.otlp_traces:
         from talkgauge.inputs.formats import otlp

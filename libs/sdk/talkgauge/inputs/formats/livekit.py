@@ -69,6 +69,9 @@ class _Report(Struct):
     recorded_from: float | None = field(default=None, name="audio_recording_started_at")
 
 
+_REPORT_KEYS = parts.keys_of(_Report, "items", "options", "usage")
+
+
 def recognises(value: Mapping[str, Any]) -> bool:
     return "messages" not in value and isinstance(_history(value).get("items"), list)
 
@@ -95,14 +98,16 @@ def read(value: Mapping[str, Any]) -> pb.Conversation:
     timed = bool(starts)
     parts.read_each(items, "items", lambda item: _read_item(item, conversation, origin, timed))
     events = report.events or ()
-    left = unread.in_entries(_history(value)["items"], _ITEM_KEYS)
+    left = unread.beyond(_ITEM_KEYS, _history(value)["items"])
+    left += unread.beyond(_REPORT_KEYS | {_history_key(value)}, [value])
+    left += (("output", item.output) for item in items if item.output and item.type == "message")
     left += (("function_calls", event.function_calls) for event in events if event.function_calls)
     unread.note(conversation, left)
     if closed := [event for event in events if event.type == "close"]:
         parts.end_call(
             conversation, _seconds(origin, closed[-1].created_at), closed[-1].reason or "unknown"
         )
-    elif isinstance(report.timestamp, float | int) and 0 < report.timestamp < 1e14:
+    elif parts.number(report.timestamp):
         # The report is made as the session ends.
         parts.end_call(conversation, _seconds(origin, report.timestamp), None)
     if report.path:
@@ -112,7 +117,11 @@ def read(value: Mapping[str, Any]) -> pb.Conversation:
 
 
 def _history(value: Mapping[str, Any]) -> Mapping[str, Any]:
-    return parts.inner(value, next((key for key in _HISTORIES if key in value), ""))
+    return parts.inner(value, _history_key(value))
+
+
+def _history_key(value: Mapping[str, Any]) -> str:
+    return next((key for key in _HISTORIES if key in value), "")
 
 
 def _is_from_node(item: Any) -> bool:

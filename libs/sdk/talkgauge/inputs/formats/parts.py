@@ -82,6 +82,11 @@ def inner(value: Mapping[str, Any], key: str) -> Mapping[str, Any]:
     return wrapped if wrapped is not None and isinstance(wrapped, Mapping) else value
 
 
+def number(value: Any) -> float | None:
+    """The value, if it is a number of any size that a time could have."""
+    return value if type(value) in (int, float) and abs(value) < 1e14 else None
+
+
 def at(value: Any, *keys: str) -> Any:
     """What stands under these nested keys, or None."""
     for key in keys:

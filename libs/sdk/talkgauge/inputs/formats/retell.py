@@ -62,6 +62,18 @@ class _Call(Struct):
     scrubbed_recording_url: str | None = None
 
 
+_CALL_KEYS = parts.keys_of(
+    _Call,
+    *(*_LISTS, *_FACTS, *_LAYERS, "transcript", "call_cost", "chat_cost", "llm_token_usage"),
+    *(
+        f"{scrubbed}{when}_session_{kind}_with_tool_calls"
+        for scrubbed in ("", "scrubbed_")
+        for when in ("pre", "post")
+        for kind in ("transcript", "message")
+    ),
+)
+
+
 def recognises(value: Mapping[str, Any]) -> bool:
     return bool(_body(value).keys() & {*_LISTS, "call_status", "chat_status"})
 
@@ -80,14 +92,17 @@ def read(value: Mapping[str, Any]) -> pb.Conversation:
     )
     if key == "transcript_object" and body.get(_LISTS[0]) is None:
         conversation.tools_captured = False
-    left: unread.Unread = []
+    left = unread.beyond(_CALL_KEYS, [body])
     # Tools can also run before and after the talk.
     stem = "message_with_tool_calls" if call.chat_id else "transcript_with_tool_calls"
     for name in (f"pre_session_{stem}", key, f"post_session_{stem}"):
         if listed := body.get(name):
             entries = parts.typed(listed, list[_Entry], name)
             parts.read_each(entries, name, lambda entry: _read_entry(entry, conversation))
-            left += unread.in_entries(listed, _ENTRY_KEYS)
+            left += unread.beyond(_ENTRY_KEYS, listed)
+    said = sum(message.role <= pb.ROLE_USER for message in conversation.messages)
+    if isinstance(plain := body.get("transcript_object"), list) and len(plain) > said:
+        left.append(("transcript_object", [e for e in plain if parts.at(e, "role") == "agent"]))
     if not any(m.content and m.role <= pb.ROLE_USER for m in conversation.messages):
         left += parts.picked(body, ("transcript", "transcript_object")).items()
     unread.note(conversation, left)

@@ -31,10 +31,12 @@ def assign(conversation: pb.Conversation, roles: Roles) -> None:
     if not unknown:
         return
     speech = [m for m in conversation.messages if m.role in (*_OTHER_PARTY, pb.ROLE_UNKNOWN)]
-    stated = {_key(name): role for name, role in roles.items()}
+    # `ch_0` is a channel, which says nothing of the speaker who was numbered 0.
+    stated = {name if name.startswith("ch_") else _key(name): role for name, role in roles.items()}
     if "first" in stated and speech[0].speaker:
         stated.setdefault(_key(speech[0].speaker), stated["first"])
-    found = {name: stated.get(_key(name)) for name in {message.speaker for message in unknown}}
+    names = {message.speaker for message in unknown}
+    found = {name: stated.get(_key(name)) or stated.get(name) for name in names}
     known = {*filter(None, found.values()), *(message.role for message in speech)}
     parties = known & _OTHER_PARTY.keys()
     left = [name for name, role in found.items() if not role]

@@ -5,7 +5,7 @@ and the metrics that it could change are SKIPPED.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -20,7 +20,8 @@ Unread = list[tuple[str, Any]]
 _SPEECH_KEY = re.compile(
     r"(.*_)?(text|message|msg|transcript|transcription|utterance|part|body|content|value|speech"
     r"|said|spoken|response|reply|replies|answer|completion|generation|output|choice|candidate"
-    r"|delta|chunk|refusal|turn|segment|history|dialog|dialogue|conversation|assistant|bot)s?"
+    r"|delta|chunk|refusal|turn|segment|history|dialog|dialogue|conversation|assistant|bot"
+    r"|kwarg)s?"
 )
 _CALLS_KEY = re.compile(
     r"(.*_)?((tool|function)s?_?(calls?|called|invocations?|uses?|used|requests?|executions?)"
@@ -29,7 +30,7 @@ _CALLS_KEY = re.compile(
 # What should have happened, and what nobody heard.
 _OTHER_KEY = re.compile(
     r"(.*_)?(expected|reference|ideal|gold|golden|target|error|system|original|reasoning|thinking"
-    r"|available|allowed|summary|analysis|metadata)(_.*)?"
+    r"|available|allowed|summary|analysis|metadata|test_case|observations)(_.*)?"
 )
 _SENTENCE = re.compile(r"\w\W*\s\W*\w|[^\W\d][.!?]$|[^\x00-\x7f]")
 _SPEAKER_LABEL = re.compile(r"^\s*(user|agent|assistant|ai|bot|customer|human):", re.IGNORECASE)
@@ -48,14 +49,14 @@ def note(conversation: pb.Conversation, unread: Unread) -> None:
                 add_gap(conversation, need, key)
 
 
-def in_entries(entries: Iterable[Any], known: Set[str]) -> Unread:
-    """What a platform's transcript entries hold beyond the keys that its reader knows."""
+def beyond(known: frozenset[str], objects: Iterable[Any]) -> Unread:
+    """What objects hold beyond the keys that their reader knows."""
     return [
-        (key, entry[key])
-        for entry in entries
-        if not entry.keys() <= known
-        for key in entry.keys() - known
-        if entry[key]
+        (key, value)
+        for each in objects
+        if not known.issuperset(each)
+        for key, value in each.items()
+        if value and key not in known and (type(value) in (dict, list) or _kind(key))
     ]
 
 

@@ -82,6 +82,32 @@ class _Call(Struct, rename="camel"):
     overrides: dict[str, Any] | None = field(default=None, name="assistantOverrides")
 
 
+# Vapi's configuration, and its other views of the same talk, are not searched for unread words.
+_CALL_KEYS = parts.keys_of(
+    _Artifact,
+    *("artifact", "call", "chat", "messagesOpenAIFormatted", "messagesOpenAiFormatted", "nodes"),
+    *(
+        "assistant",
+        "assistantOverrides",
+        "squad",
+        "squadOverrides",
+        "workflow",
+        "workflowOverrides",
+    ),
+    *("endedMessage", "destination", "phoneNumber", "customer", "artifactPlan", "compliance"),
+    *(
+        "costs",
+        "costBreakdown",
+        "variables",
+        "variableValues",
+        "scorecards",
+        "monitor",
+        "transport",
+    ),
+    "skippedStructuredOutputs",
+)
+
+
 def recognises(value: Mapping[str, Any]) -> bool:
     body = parts.inner(value, "message")
     if parts.has_key(body.get("messages"), "secondsFromStart", "seconds_from_start"):
@@ -113,8 +139,11 @@ def read(value: Mapping[str, Any]) -> pb.Conversation:
     conversation = parts.new_call(call.id, origin, *_facts(facts, artifact, call))
     entries = artifact.messages or ()
     parts.read_each(entries, "messages", lambda entry: _read_entry(entry, conversation, origin))
-    left = unread.in_entries(fields.get("messages") or (), _ENTRY_KEYS)
+    left = unread.beyond(_ENTRY_KEYS, fields.get("messages") or ())
+    left += unread.beyond(_CALL_KEYS, [fields])
     left += (("content", entry.content) for entry in entries if entry.content)
+    if isinstance(copy := facts.get("messages"), list) and len(copy) > len(entries):
+        left.append(("messages", copy))
     if all(entry.role == "system" for entry in entries):
         left += parts.picked(fields, ("transcript", "messagesOpenAIFormatted", "nodes")).items()
     unread.note(conversation, left)
