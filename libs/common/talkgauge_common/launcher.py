@@ -2,14 +2,15 @@
 
 import asyncio
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from contextlib import aclosing
 from typing import Any
 
 from pydantic import ValidationError
 
 from talkgauge.contract import SERVICES, WORKERS
 from talkgauge.errors import MissingExtra, RequestError, TalkgaugeError, suggest
-from talkgauge.transport.rpcs import Q, R, Unary
+from talkgauge.transport.rpcs import Duplex, Q, R, Unary
 from talkgauge.v1 import evaluator_pb2, worker_pb2
 from talkgauge_common import telemetry
 from talkgauge_common.serving.service import Service, Worker, Workers
@@ -127,6 +128,14 @@ class _LazyWorker:
             # Work that was under way may have started a process again.
             if self._closed:
                 await worker.close()
+
+    async def stream(
+        self, rpc: Duplex[Q, R], requests: AsyncIterator[Q], deadline: float
+    ) -> AsyncGenerator[R, None]:
+        worker = await self._worker()
+        async with aclosing(worker.stream(rpc, requests, deadline)) as replies:
+            async for reply in replies:
+                yield reply
 
     async def close(self) -> None:
         self._closed = True

@@ -45,11 +45,18 @@ class Timing:
 class Call:
     """Everything is worked out when it is first asked for, and once. Times are in frames."""
 
-    def __init__(self, context: Context, extras: Wanted, cancelled: threading.Event) -> None:
+    def __init__(
+        self,
+        context: Context,
+        extras: Wanted,
+        cancelled: threading.Event,
+        tracks: Tracks | None = None,
+    ) -> None:
+        """A call in progress brings its own `tracks`, and sets what it has heard."""
         self.conversation = context.conversation
         self.wording = wording_for(context.suite.agent.vocabulary)
         self._read = partial(read_recordings, context, extras, cancelled)
-        self._tracks: Tracks | Error | None = None
+        self._tracks: Tracks | Error | None = tracks
         self._voices: dict[Role, Voice] = {}
 
     @property
@@ -87,7 +94,7 @@ class Call:
     @lazy
     def length(self) -> int:
         """Until the call ends, by whichever of its recordings, messages and export says."""
-        timings = [timing for timing in self._timings.values() if timing]
+        timings = [timing for timing in self.timings.values() if timing]
         last = max([self.tracks.count, *(int(t.speech.max(initial=0)) for t in timings)])
         # Past the end of a recording, only timed messages show that nobody spoke.
         if self.tracks.count and not all(map(self.timed.covers, NAMES)):
@@ -104,7 +111,7 @@ class Call:
 
     def unplaced_silences(self, role: Role) -> list[Phrase]:
         """The speaker's phrases that hold silence at an unknown place, if timing rests on them."""
-        timing = self._timings[role]
+        timing = self.timings[role]
         by_messages = timing and timing.source == "messages"
         return [phrase for phrase in self.timed.phrases[role] if by_messages and phrase.silent]
 
@@ -112,7 +119,7 @@ class Call:
         return CHANNELS[role] in self.tracks.by_channel
 
     def has_timing(self, role: Role) -> bool:
-        return (timing := self._timings[role]) is not None and timing.has_ends
+        return (timing := self.timings[role]) is not None and timing.has_ends
 
     @property
     def mix(self) -> Hearing | None:
@@ -131,7 +138,7 @@ class Call:
         return voice
 
     def timing(self, role: Role, *, ends: bool = True) -> Timing:
-        if (timing := self._timings[role]) is None or (ends and not timing.has_ends):
+        if (timing := self.timings[role]) is None or (ends and not timing.has_ends):
             raise Skip(f"nothing says when the {NAMES[role]} speaks: {self._lack(role)}")
         return timing
 
@@ -157,7 +164,7 @@ class Call:
     @lazy
     def sides(self) -> dict[Role, Side]:
         """Each party's turns. A party of whom nothing is known counts as silent."""
-        agent, user = (t.speech if t else runs(np.zeros(0, bool)) for t in self._timings.values())
+        agent, user = (t.speech if t else runs(np.zeros(0, bool)) for t in self.timings.values())
         verdicts = partial(self._takes_floor, AGENT), partial(self._takes_floor, USER)
         return dict(zip(NAMES, take_turns((agent, user), verdicts), strict=True))
 
@@ -208,7 +215,7 @@ class Call:
         return [self.item(a, b, role, (b - a) / FPS) for a, b in stretches.tolist()]
 
     @lazy
-    def _timings(self) -> dict[Role, Timing | None]:
+    def timings(self) -> dict[Role, Timing | None]:
         timings: dict[Role, Timing | None] = dict.fromkeys(NAMES)
         for role in NAMES:
             if self.has_channel(role) and not self._recording_stops_early:
@@ -262,7 +269,7 @@ class Call:
             raise Skip("the conversation has no recording")
         if not self.mix:
             raise Skip(f"no recording holds the {NAMES[role]}")
-        own, other = self.timing(role), self._timings[OTHER[role]]
+        own, other = self.timing(role), self.timings[OTHER[role]]
         frames = cover(own.speech, count)
         if other and other.has_ends:
             frames &= ~cover(other.speech, count)

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from talkgauge.transport import rpcs
+from talkgauge.transport.rpcs import Route
 from talkgauge.v1.conversation_pb2 import NEED_WORDS
 from talkgauge.v1.suite_pb2 import Suite
 from talkgauge.v1.worker_pb2 import MetricPlan
+from talkgauge_audio.live.watch import Watches
 from talkgauge_audio.metrics import METRICS, check
 from talkgauge_audio.pool import AnalysisPool
 from talkgauge_audio.settings import Settings, default_threads
@@ -23,9 +26,16 @@ class Worker(WorkerService[Any]):
     def __init__(self, settings: Settings, peers: Workers) -> None:
         super().__init__(settings)
         size = settings.audio_threads or default_threads()
+        self._watches = Watches()
         self._pool = AnalysisPool(size)
         # Each thread's next recording arrives while it works on the last.
         self.slots = WorkSlots(2 * size)
+
+    def routes(self) -> list[Route]:
+        return [*super().routes(), rpcs.WATCH.to(self._watches.watch)]
+
+    def drain(self) -> None:
+        self._watches.drain()
 
     async def prepare(self, spec: Any, suite: Suite, plan: MetricPlan) -> Any:
         check(spec)

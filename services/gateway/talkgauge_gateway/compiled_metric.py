@@ -121,6 +121,9 @@ class CompiledMetric:
             self.target = ResultTest(target, self.plan, "target")
         elif gate.HasField("min_pass_rate"):
             raise Invalid("gate.min_pass_rate", "needs a target")
+        if self.spec.each_turn and (self.identity.has_effects or not self.target):
+            cause = "is not for a POST" if self.identity.has_effects else "needs a target"
+            raise Invalid("each_turn", cause)
         if gate.HasField("findings") and not bounds_in(to_plain(gate.findings)):
             raise Invalid("gate.findings", "needs a bound: gt, gte, lt or lte")
         for field, _ in gate.ListFields():

@@ -22,7 +22,7 @@ class Hashes:
         """Added to the setup of the metrics that transcription can bear on."""
 
     def definition(self, metric: Metric) -> str:
-        return self._hash(without(metric, "name", "description", "tags", "gate"))
+        return self._hash(without(metric, "name", "description", "tags", "gate", "each_turn"))
 
     def measure(self, metric: Metric) -> str:
         return self.definition(without(metric, "target", "sample_rate"))

@@ -52,7 +52,7 @@ class Job:
         earlier = self.earlier.get(metric.name) if self.earlier else None
         if earlier and reuse.must_stand(earlier, metric.identity):
             return metric.reuse(earlier)
-        if (metric.conditions or metric.sample_rate < 1) and (outcome := self._held_back(metric)):
+        if (metric.conditions or metric.sample_rate < 1) and (outcome := self.held_back(metric)):
             return metric.unmeasured(outcome)
         if earlier and self._can_reuse(metric):
             return metric.reuse(earlier)
@@ -84,7 +84,7 @@ class Job:
         """Whether a metric that is still to be measured may read its product."""
         meets = self.to_produce & {*producer.meets}
         return any(
-            metric.after or not (self._held_back(metric) or self._can_reuse(metric))
+            metric.after or not (self.held_back(metric) or self._can_reuse(metric))
             for metric in plan.metrics
             if metric.needs & meets and not metric.failure
         ) or any(self.wants(other, plan) for other in PRODUCERS if meets & {*other.needs})
@@ -121,7 +121,8 @@ class Job:
             _value(now) == _value(self.earlier.get(now.name, MetricResult())) for now in inputs
         )
 
-    def _held_back(self, metric: CompiledMetric) -> Skip | Failure | None:
+    def held_back(self, metric: CompiledMetric) -> Skip | Failure | None:
+        """Why its sample rate or its `when` rules the metric out."""
         if metric.sample_rate < 1 and self._sample_point >= metric.sample_rate:
             rate = f"sample_rate {metric.sample_rate:g}"
             return NotApplicable(f"not among the sampled conversations ({rate})")

@@ -13,6 +13,7 @@ from talkgauge.v1.suite_pb2 import Problem
 from talkgauge_common.recordings.chunks import Chunks
 from talkgauge_common.serving.service import Service, Workers
 from talkgauge_gateway.intake import BadConversation, admit
+from talkgauge_gateway.live.call import LiveCall
 from talkgauge_gateway.named_suites import NamedSuites
 from talkgauge_gateway.planner import Planner, packed
 from talkgauge_gateway.recording_urls import RecordingUrls
@@ -20,7 +21,7 @@ from talkgauge_gateway.scoring import Scorer
 from talkgauge_gateway.settings import Settings
 from talkgauge_gateway.stream import Stream
 
-SuiteChoice = pb.EvaluateRequest | pb.StreamStart | pb.ValidateRequest
+SuiteChoice = pb.EvaluateRequest | pb.StreamStart | pb.LiveStart | pb.ValidateRequest
 
 
 class Gateway(Service):
@@ -35,12 +36,13 @@ class Gateway(Service):
         self._embedded = embedded
         self._planner = Planner(workers)
         self._named = NamedSuites(settings, self._planner)
-        self._streams: set[Stream] = set()
+        self._streams: set[Stream | LiveCall] = set()
 
     def routes(self) -> list[Route]:
         return [
             rpcs.EVALUATE.to(self.evaluate),
             rpcs.EVALUATE_STREAM.to(self.evaluate_stream),
+            rpcs.EVALUATE_LIVE.to(self.evaluate_live),
             rpcs.VALIDATE.to(self.validate),
             rpcs.LIST_SUITES.to(self.list_suites),
             self._forward(rpcs.GET_SQL_SCHEMA, "sql"),
@@ -93,6 +95,27 @@ class Gateway(Service):
         finally:
             self._streams.discard(stream)
 
+    async def evaluate_live(
+        self, requests: AsyncIterator[pb.EvaluateLiveRequest], deadline: float
+    ) -> AsyncGenerator[pb.EvaluateLiveResponse, None]:
+        idle = self._settings.live_idle_seconds
+        try:
+            first = await asyncio.wait_for(anext(requests, None), idle)
+        except TimeoutError:
+            first = None
+        if first is None or not first.HasField("start"):
+            raise RequestError.invalid(Problem(field="start", message="must come first"))
+        scorer = await self._scorer(first.start, deadline)
+        audio = self._workers["audio"]
+        call = LiveCall(first.start, scorer, self._planner, audio, self.capacity, idle)
+        self._streams.add(call)
+        try:
+            async with aclosing(call.answers(first, requests)) as answers:
+                async for answer in answers:
+                    yield answer
+        finally:
+            self._streams.discard(call)
+
     async def validate(self, request: pb.ValidateRequest, deadline: float) -> pb.ValidateResponse:
         _, suite = await self._suite(request)
         try:
@@ -117,7 +140,7 @@ class Gateway(Service):
         return rpc.to(lambda request, deadline: self._workers[service].call(rpc, request, deadline))
 
     async def _scorer(
-        self, request: pb.EvaluateRequest | pb.StreamStart, deadline: float
+        self, request: pb.EvaluateRequest | pb.StreamStart | pb.LiveStart, deadline: float
     ) -> Scorer:
         name, suite = await self._suite(request)
         return Scorer(

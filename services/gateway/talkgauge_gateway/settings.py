@@ -10,6 +10,8 @@ from talkgauge_common.settings import CommonSettings
 class Settings(CommonSettings):
     stream_window: int = Field(16, ge=1)
     """Conversations that one stream scores at once, where its suite has slow metrics."""
+    live_idle_seconds: float = Field(120, gt=0)
+    """A live call that sends nothing for this long is ended as abandoned."""
     suites_dir: Path | None = None
     """A folder of suite files, each served under its file's name. Edits need no restart."""
     default_suite: str | None = None

@@ -2,14 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import aclosing
 
 from talkgauge.client.outgoing import with_chunk
 from talkgauge.errors import RequestError
 from talkgauge.limits import CHUNK_BYTES
 from talkgauge.transport import rpcs
 from talkgauge.transport.remote import Remote, tls_credentials
-from talkgauge.transport.rpcs import Q, R, Unary
+from talkgauge.transport.rpcs import Duplex, Q, R, Unary
 from talkgauge.v1.worker_pb2 import ScoreAudioRequest, ScoreRequest, ScoreResponse
 from talkgauge_common.deadlines import halfway, remaining
 from talkgauge_common.settings import CommonSettings
@@ -68,6 +69,14 @@ class RemoteWorker:
             return self._remote.upload(rpcs.SCORE_AUDIO, messages, deadline)
 
         return await self._send(attempt, deadline, has_effects)
+
+    async def stream(
+        self, rpc: Duplex[Q, R], requests: AsyncIterator[Q], deadline: float
+    ) -> AsyncGenerator[R, None]:
+        await self._reach(deadline)
+        async with aclosing(self._remote.stream(rpc, requests, deadline)) as replies:
+            async for reply in replies:
+                yield reply
 
     async def close(self) -> None:
         await self._remote.close()

@@ -35,6 +35,10 @@ class Worker(Protocol):
         A request that `has_effects` is never sent twice: if it is cut off, it raises ABORTED.
         """
 
+    def stream(
+        self, rpc: Duplex[Q, R], requests: AsyncIterator[Q], deadline: float
+    ) -> AsyncGenerator[R, None]: ...
+
     async def close(self) -> None: ...
 
 

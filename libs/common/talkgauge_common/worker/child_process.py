@@ -65,12 +65,16 @@ class ChildProcess:
             raise ChildDied from None
 
     async def ask(self, *requests: bytes, seconds: float | None = None) -> bytes:
-        """The first reply. On ChildDied, TimeoutError or cancellation, the process is killed."""
+        """The next reply. On ChildDied, TimeoutError or cancellation, the process is killed.
+
+        With no requests, it waits for a further reply to earlier ones.
+        """
         reader, writer = await self.wait_until_ready()
         try:
-            if writer.is_closing():
-                raise BrokenPipeError
-            writer.writelines(x for data in requests for x in (_LENGTH.pack(len(data)), data))
+            if requests:
+                if writer.is_closing():
+                    raise BrokenPipeError
+                writer.writelines(x for data in requests for x in (_LENGTH.pack(len(data)), data))
             async with asyncio.timeout(seconds):
                 return await _receive(reader)
         except BaseException as error:

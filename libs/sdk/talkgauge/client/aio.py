@@ -19,10 +19,12 @@ from talkgauge.client.session import (
     is_passing,
 )
 from talkgauge.contract import M
+from talkgauge.contract.proto_dict import from_plain
 from talkgauge.errors import InputError, RequestError, suggest
 from talkgauge.inputs.conversations import conversation_from_plain
 from talkgauge.inputs.suites import suite_from_plain
 from talkgauge.limits import MAX_MESSAGE_BYTES
+from talkgauge.live.call import AsyncLiveCall
 from talkgauge.results.evaluation import Evaluation
 from talkgauge.transport import rpcs
 from talkgauge.transport.endpoint import Endpoint
@@ -30,6 +32,7 @@ from talkgauge.transport.rpcs import Q, R, Unary
 from talkgauge.v1 import evaluator_pb2 as pb
 from talkgauge.v1.conversation_pb2 import Conversation
 from talkgauge.v1.judge_pb2 import DisputedCase, ImprovePromptRequest, ImprovePromptResponse
+from talkgauge.v1.live_pb2 import Finding
 from talkgauge.v1.sql_pb2 import GetSqlSchemaRequest, GetSqlSchemaResponse
 from talkgauge.v1.suite_pb2 import Suite
 
@@ -66,7 +69,7 @@ class AsyncClient:
         if not isinstance(conversation, Conversation):
             conversation = _parse("conversation", conversation_from_plain, conversation)
         settings: dict[str, Any] = {**_choice(suite), "options": pb.RunOptions(**options)}
-        endpoint = await self._ready()
+        endpoint = await self.connect()
         maybe_begun = False
         if not outgoing.has_audio(conversation):
             request = pb.EvaluateRequest(conversation=conversation, **settings)
@@ -79,7 +82,7 @@ class AsyncClient:
                     raise
                 maybe_begun = error.retry_after is None
                 await asyncio.sleep(error.retry_after or 0)
-                await self._ready()
+                await self.connect()
         # A stream carries audio of any size, and waits out a gateway that is away or busy.
         session = Session(endpoint, pb.StreamStart(**settings), Feed(()))
         session.add(conversation, maybe_begun=maybe_begun)
@@ -105,7 +108,7 @@ class AsyncClient:
                 "conversations", "expected an iterable of them, such as load_conversations gives"
             )
         start = pb.StreamStart(**_choice(suite), options=pb.RunOptions(**options))
-        endpoint = await self._ready()
+        endpoint = await self.connect()
         known, needs_audio = self._validated
         same = known and known == start.suite.SerializeToString()
         early: dict[int, Evaluation] = {}
@@ -127,6 +130,21 @@ class AsyncClient:
                     feed.wanted.set()
         if feed.error:
             raise feed.error
+
+    def live(
+        self,
+        suite: SuiteLike = None,
+        *,
+        on_finding: Callable[[Finding], object] | None = None,
+        **known: Any,
+    ) -> AsyncLiveCall:
+        """Begin to score a call as it happens. It returns at once, even if the gateway is down.
+
+        Keywords are the options of `evaluate`, and fields of the conversation such as `id`.
+        A `conversation` gives several at once.
+        """
+        loop = asyncio.get_running_loop()
+        return AsyncLiveCall(loop, self.connect, live_start(suite, known), on_finding)
 
     async def validate(self, suite: SuiteLike = None) -> pb.ValidateResponse:
         """Find a suite's faults without scoring anything."""
@@ -164,7 +182,7 @@ class AsyncClient:
 
     async def call(self, rpc: Unary[Q, R], request: Q) -> R:
         """Call any unary method of EvaluatorService."""
-        return await (await self._ready()).call(rpc, request, math.inf)
+        return await (await self.connect()).call(rpc, request, math.inf)
 
     async def close(self) -> None:
         """End this event loop's connection. Calls that are still running raise RequestError."""
@@ -177,7 +195,8 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _ready(self) -> Endpoint:
+    async def connect(self) -> Endpoint:
+        """This event loop's connection, once a request can be sent on it."""
         loop = asyncio.get_running_loop()
         if (endpoint := self._links.get(loop)) is None:
             for ended in [other for other in list(self._links) if other.is_closed()]:
@@ -187,6 +206,16 @@ class AsyncClient:
         await endpoint.ready(time.monotonic() + self._patience)
         self._patience = RESTART_SECONDS
         return endpoint
+
+
+def live_start(suite: SuiteLike, known: dict[str, Any]) -> pb.LiveStart:
+    options = {name: known.pop(name) for name in known.keys() & Options.__annotations__}
+    conversation = Conversation()
+    conversation.CopyFrom(known.pop("conversation", conversation))
+    _parse("conversation", lambda value: from_plain(value, conversation), known)
+    return pb.LiveStart(
+        **_choice(suite), options=pb.RunOptions(**options), conversation=conversation
+    )
 
 
 def _choice(suite: SuiteLike) -> dict[str, Any]:

@@ -12,11 +12,13 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from talkgauge.client.aio import AsyncClient, Options, SuiteLike
+from talkgauge.client.aio import AsyncClient, Options, SuiteLike, live_start
 from talkgauge.client.session import StreamItem
 from talkgauge.errors import MissingExtra
+from talkgauge.live.call import LiveCall
 from talkgauge.results.evaluation import Evaluation
 from talkgauge.transport.endpoint import Endpoint
+from talkgauge.v1.live_pb2 import Finding
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -68,6 +70,16 @@ class Client:
     get_sql_schema = _blocking(AsyncClient.get_sql_schema)
     improve_prompt = _blocking(AsyncClient.improve_prompt)
     call = _blocking(AsyncClient.call)
+
+    def live(
+        self,
+        suite: SuiteLike = None,
+        *,
+        on_finding: Callable[[Finding], object] | None = None,
+        **known: Any,
+    ) -> LiveCall:
+        """As AsyncClient's. `on_finding` is called on the client's own thread, so keep it quick."""
+        return LiveCall(_loop(), self.aio.connect, live_start(suite, known), on_finding)
 
     def close(self) -> None:
         """End the connection. Calls that are still running raise RequestError."""

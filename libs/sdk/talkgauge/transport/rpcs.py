@@ -55,6 +55,9 @@ EVALUATE = Unary("Evaluate", evaluator.EvaluateRequest, evaluator.EvaluateRespon
 EVALUATE_STREAM = Duplex(
     "EvaluateStream", evaluator.EvaluateStreamRequest, evaluator.EvaluateStreamResponse
 )
+EVALUATE_LIVE = Duplex(
+    "EvaluateLive", evaluator.EvaluateLiveRequest, evaluator.EvaluateLiveResponse
+)
 VALIDATE = Unary("Validate", evaluator.ValidateRequest, evaluator.ValidateResponse)
 LIST_SUITES = Unary("ListSuites", evaluator.ListSuitesRequest, evaluator.ListSuitesResponse)
 GET_SQL_SCHEMA = Unary("GetSqlSchema", sql.GetSqlSchemaRequest, sql.GetSqlSchemaResponse)
@@ -64,4 +67,5 @@ DRAFT_SQL = Unary("DraftSql", judge.DraftSqlRequest, judge.DraftSqlResponse)
 PLAN = Unary("Plan", worker.PlanRequest, worker.PlanResponse)
 SCORE = Unary("Score", worker.ScoreRequest, worker.ScoreResponse)
 SCORE_AUDIO = Upload("ScoreAudio", worker.ScoreAudioRequest, worker.ScoreResponse)
+WATCH = Duplex("Watch", worker.WatchRequest, worker.WatchResponse)
 QUERY_SQL = Unary("QuerySql", worker.QuerySqlRequest, worker.QuerySqlResponse)

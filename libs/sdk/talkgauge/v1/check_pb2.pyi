@@ -41,6 +41,7 @@ class Check(_message.Message):
     PYTHON_FIELD_NUMBER: _builtins.int
     TRANSCRIPT_ACCURACY_FIELD_NUMBER: _builtins.int
     LATENCY_BREAKDOWN_FIELD_NUMBER: _builtins.int
+    SENSITIVE_NUMBERS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def metadata_field(self) -> Global___MetadataField:
         """Reports a field of the metadata."""
@@ -97,6 +98,10 @@ class Check(_message.Message):
     def latency_breakdown(self) -> Global___LatencyBreakdown:
         """Where the wait for each reply went, by the trace."""
 
+    @_builtins.property
+    def sensitive_numbers(self) -> Global___SensitiveNumbers:
+        """Whether a party kept from reading out a card or social security number."""
+
     def __init__(
         self,
         *,
@@ -114,12 +119,13 @@ class Check(_message.Message):
         python: Global___Python | None = ...,
         transcript_accuracy: Global___TranscriptAccuracy | None = ...,
         latency_breakdown: Global___LatencyBreakdown | None = ...,
+        sensitive_numbers: Global___SensitiveNumbers | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["api_state", b"api_state", "latency_breakdown", b"latency_breakdown", "metadata_field", b"metadata_field", "metric", b"metric", "observation_match", b"observation_match", "python", b"python", "regex", b"regex", "repetition", b"repetition", "said", b"said", "scorecard", b"scorecard", "sequence", b"sequence", "tool_calls", b"tool_calls", "trace", b"trace", "transcript_accuracy", b"transcript_accuracy", "words_per_message", b"words_per_message"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["api_state", b"api_state", "latency_breakdown", b"latency_breakdown", "metadata_field", b"metadata_field", "metric", b"metric", "observation_match", b"observation_match", "python", b"python", "regex", b"regex", "repetition", b"repetition", "said", b"said", "scorecard", b"scorecard", "sensitive_numbers", b"sensitive_numbers", "sequence", b"sequence", "tool_calls", b"tool_calls", "trace", b"trace", "transcript_accuracy", b"transcript_accuracy", "words_per_message", b"words_per_message"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_state", b"api_state", "latency_breakdown", b"latency_breakdown", "metadata_field", b"metadata_field", "metric", b"metric", "observation_match", b"observation_match", "python", b"python", "regex", b"regex", "repetition", b"repetition", "said", b"said", "scorecard", b"scorecard", "sequence", b"sequence", "tool_calls", b"tool_calls", "trace", b"trace", "transcript_accuracy", b"transcript_accuracy", "words_per_message", b"words_per_message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_state", b"api_state", "latency_breakdown", b"latency_breakdown", "metadata_field", b"metadata_field", "metric", b"metric", "observation_match", b"observation_match", "python", b"python", "regex", b"regex", "repetition", b"repetition", "said", b"said", "scorecard", b"scorecard", "sensitive_numbers", b"sensitive_numbers", "sequence", b"sequence", "tool_calls", b"tool_calls", "trace", b"trace", "transcript_accuracy", b"transcript_accuracy", "words_per_message", b"words_per_message"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_metric: _TypeAlias = _typing.Literal["metadata_field", "regex", "words_per_message", "api_state", "observation_match", "tool_calls", "trace", "repetition", "said", "sequence", "scorecard", "python", "transcript_accuracy", "latency_breakdown"]  # noqa: Y015
+    _WhichOneofReturnType_metric: _TypeAlias = _typing.Literal["metadata_field", "regex", "words_per_message", "api_state", "observation_match", "tool_calls", "trace", "repetition", "said", "sequence", "scorecard", "python", "transcript_accuracy", "latency_breakdown", "sensitive_numbers"]  # noqa: Y015
     _WhichOneofArgType_metric: _TypeAlias = _typing.Literal["metric", b"metric"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_metric) -> _WhichOneofReturnType_metric | None: ...
 
@@ -293,8 +299,10 @@ class Regex(_message.Message):
     JOIN_CONSECUTIVE_FIELD_NUMBER: _builtins.int
     UNMASKED_FIELD_NUMBER: _builtins.int
     pattern: _builtins.str
-    """A regular expression in Python's syntax. It knows Unicode, and composed and decomposed
-    accents match each other.
+    """A regular expression in Python's syntax, which may hold `{{variables}}` as literal text. Curly
+    quotes, odd hyphens and odd spaces match their plain forms, a space matches any gap between
+    words, and `\\b` knows the words of Chinese, Japanese and Thai. SSML is not searched, unless the
+    pattern holds a `<`.
     """
     role: Global___Regex.Role.ValueType
     """Whose messages to search."""
@@ -330,10 +338,10 @@ Global___Regex: _TypeAlias = Regex  # noqa: Y015
 @_typing.final
 class WordsPerMessage(_message.Message):
     """YES if every message of a role has a number of words that meets the condition, else NO, with
-    the offenders and their counts on the timeline. "don't" and "$1,200.50" are one word each, as
-    is each Han or kana character; a lone dash is none. A message that is only a tool call or only
-    a tag such as `[noise]` is left out, and an empty reply has 0 words. SKIPPED if the role has
-    no messages.
+    the offenders and their counts on the timeline. "don't" and "$1,200.50" are one word each, and
+    a lone dash is none. Chinese, Japanese and Thai are split by dictionary. A message that is only a
+    tool call, SSML, "..." or a tag such as `[noise]` is left out, and an empty reply has 0 words.
+    SKIPPED if the role has no messages.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -771,9 +779,9 @@ Global___Trace: _TypeAlias = Trace  # noqa: Y015
 @_typing.final
 class Repetition(_message.Message):
     """How many of a role's messages nearly repeat an earlier one of that role. Similarity is twice the
-    number of words that two messages share in order, over the number of words in both, with case
-    and punctuation ignored. The timeline has each repeat and its similarity. SKIPPED if the role
-    has no messages.
+    number of words that two messages share in order, over the number of words in both, with case,
+    accents and punctuation ignored. The timeline has each repeat and its similarity. SKIPPED if the
+    role has no messages.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -866,7 +874,9 @@ class Said(_message.Message):
     LANGUAGE_FIELD_NUMBER: _builtins.int
     TOLERANCE_FIELD_NUMBER: _builtins.int
     value_json: _builtins.str
-    """The value, or a template that gives it, such as `{{expected_output.time}}`."""
+    """The value, or a template that gives it, such as `{{expected_output.time}}`. Of a list, or a
+    range such as "8:30 am to 5 pm", every part must be said.
+    """
     kind: Global___Said.Kind.ValueType
     """What kind of value it is. Default: told from the value."""
     role: _conversation_pb2.Role.ValueType
@@ -902,10 +912,67 @@ class Said(_message.Message):
 Global___Said: _TypeAlias = Said  # noqa: Y015
 
 @_typing.final
+class SensitiveNumbers(_message.Message):
+    """1 if the role gave no card or social security number, else 0, with each one masked on the
+    timeline. Numbers are found with any separator, in words, and across a speaker's messages. SKIPPED
+    without messages.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Kind:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _KindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[SensitiveNumbers._Kind.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        KIND_UNSPECIFIED: SensitiveNumbers._Kind.ValueType  # 0
+        """Not given."""
+        KIND_ANY: SensitiveNumbers._Kind.ValueType  # 1
+        """Both kinds."""
+        KIND_CARD: SensitiveNumbers._Kind.ValueType  # 2
+        """Payment card numbers."""
+        KIND_SOCIAL_SECURITY: SensitiveNumbers._Kind.ValueType  # 3
+        """United States social security numbers."""
+
+    class Kind(_Kind, metaclass=_KindEnumTypeWrapper):
+        """Which numbers to look for."""
+
+    KIND_UNSPECIFIED: SensitiveNumbers.Kind.ValueType  # 0
+    """Not given."""
+    KIND_ANY: SensitiveNumbers.Kind.ValueType  # 1
+    """Both kinds."""
+    KIND_CARD: SensitiveNumbers.Kind.ValueType  # 2
+    """Payment card numbers."""
+    KIND_SOCIAL_SECURITY: SensitiveNumbers.Kind.ValueType  # 3
+    """United States social security numbers."""
+
+    KIND_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    kind: Global___SensitiveNumbers.Kind.ValueType
+    """Which numbers to look for."""
+    role: _conversation_pb2.Role.ValueType
+    """Who must not give one."""
+    def __init__(
+        self,
+        *,
+        kind: Global___SensitiveNumbers.Kind.ValueType = ...,
+        role: _conversation_pb2.Role.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "role", b"role"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SensitiveNumbers: _TypeAlias = SensitiveNumbers  # noqa: Y015
+
+@_typing.final
 class Sequence(_message.Message):
     """1 if `first` and `then` keep their order, else 0, with each breach on the timeline. Without a
     deadline, `then` must never happen before `first` has. With one, every `first` must be followed
-    by `then` in time.
+    by `then` in time. It is 1 where nothing calls for the rule. A tool call that ended in an error
+    does not clear the way for `then`. SKIPPED without the times that it needs.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -989,7 +1056,8 @@ Global___Occurrence: _TypeAlias = Occurrence  # noqa: Y015
 class Scorecard(_message.Message):
     """The weighted mean of other metrics' scores, from 0 to 1. A part with a target scores 1 if it met
     it and else 0, and one without must give a number from 0 to 1. A part that does not apply is left
-    out. One that could not be measured never raises the score.
+    out. One that is FAILED, or SKIPPED for a missing input, makes the scorecard so too, unless a
+    must-pass part has missed.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

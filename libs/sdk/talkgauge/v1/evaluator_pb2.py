@@ -24,13 +24,14 @@ _sym_db = _symbol_database.Default()
 
 from talkgauge.v1 import conversation_pb2 as talkgauge_dot_v1_dot_conversation__pb2
 from talkgauge.v1 import judge_pb2 as talkgauge_dot_v1_dot_judge__pb2
+from talkgauge.v1 import live_pb2 as talkgauge_dot_v1_dot_live__pb2
 from talkgauge.v1 import options_pb2 as talkgauge_dot_v1_dot_options__pb2
 from talkgauge.v1 import result_pb2 as talkgauge_dot_v1_dot_result__pb2
 from talkgauge.v1 import sql_pb2 as talkgauge_dot_v1_dot_sql__pb2
 from talkgauge.v1 import suite_pb2 as talkgauge_dot_v1_dot_suite__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ctalkgauge/v1/evaluator.proto\x12\x0ctalkgauge.v1\x1a\x1ftalkgauge/v1/conversation.proto\x1a\x18talkgauge/v1/judge.proto\x1a\x1atalkgauge/v1/options.proto\x1a\x19talkgauge/v1/result.proto\x1a\x16talkgauge/v1/sql.proto\x1a\x18talkgauge/v1/suite.proto\"\x99\x01\n\nRunOptions\x12\x39\n\x0ftimeout_seconds\x18\x01 \x01(\x01\x42\x1b\xf2\x81\x19\x17\n\x03\x31\x32\x30\x19\x00\x00\x00\x00\x00\x18\xf5@!\x00\x00\x00\x00\x00\x00\x00\x00H\x00\x88\x01\x01\x12\x10\n\x08no_cache\x18\x02 \x01(\x08\x12\x19\n\x0ctoken_budget\x18\x03 \x01(\x04H\x01\x88\x01\x01\x42\x12\n\x10_timeout_secondsB\x0f\n\r_token_budget\"\xba\x01\n\x0f\x45valuateRequest\x12$\n\x05suite\x18\x01 \x01(\x0b\x32\x13.talkgauge.v1.SuiteH\x00\x12\x14\n\nsuite_name\x18\x02 \x01(\tH\x00\x12\x30\n\x0c\x63onversation\x18\x03 \x01(\x0b\x32\x1a.talkgauge.v1.Conversation\x12)\n\x07options\x18\x04 \x01(\x0b\x32\x18.talkgauge.v1.RunOptionsB\x0e\n\x0csuite_choice\"\xe3\x01\n\x10\x45valuateResponse\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12+\n\x07results\x18\x02 \x03(\x0b\x32\x1a.talkgauge.v1.MetricResult\x12\x0f\n\x07version\x18\x03 \x01(\t\x12,\n\ntranscript\x18\x04 \x01(\x0b\x32\x18.talkgauge.v1.Transcript\x12\x12\n\nsuite_name\x18\x05 \x01(\t\x12\x1f\n\x12start_unix_seconds\x18\x06 \x01(\x01H\x00\x88\x01\x01\x42\x15\n\x13_start_unix_seconds\"\x8f\x03\n\x0cResultRecord\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\x19\n\x11\x63onversation_hash\x18\x04 \x01(\t\x12\x15\n\rmetadata_json\x18\x05 \x01(\t\x12+\n\x07results\x18\x06 \x03(\x0b\x32\x1a.talkgauge.v1.MetricResult\x12\x0f\n\x07version\x18\x07 \x01(\t\x12\"\n\x05\x65rror\x18\x08 \x01(\x0b\x32\x13.talkgauge.v1.Error\x12,\n\ntranscript\x18\t \x01(\x0b\x32\x18.talkgauge.v1.Transcript\x12\x12\n\nsuite_name\x18\n \x01(\t\x12\x1f\n\x12start_unix_seconds\x18\x0b \x01(\x01H\x00\x88\x01\x01\x12 \n\x13scored_unix_seconds\x18\x0c \x01(\x01H\x01\x88\x01\x01\x42\x15\n\x13_start_unix_secondsB\x16\n\x14_scored_unix_seconds\"\x9b\x01\n\x0bStreamStart\x12$\n\x05suite\x18\x01 \x01(\x0b\x32\x13.talkgauge.v1.SuiteH\x00\x12\x14\n\nsuite_name\x18\x02 \x01(\tH\x00\x12)\n\x07options\x18\x03 \x01(\x0b\x32\x18.talkgauge.v1.RunOptions\x12\x15\n\rgroup_answers\x18\x04 \x01(\x08\x42\x0e\n\x0csuite_choice\"\x9e\x02\n\x15\x45valuateStreamRequest\x12*\n\x05start\x18\x01 \x01(\x0b\x32\x19.talkgauge.v1.StreamStartH\x00\x12\x32\n\x0c\x63onversation\x18\x02 \x01(\x0b\x32\x1a.talkgauge.v1.ConversationH\x00\x12-\n\x05\x63hunk\x18\x03 \x01(\x0b\x32\x1c.talkgauge.v1.RecordingChunkH\x00\x12\x0e\n\x06resent\x18\x04 \x01(\x08\x12+\n\x07\x65\x61rlier\x18\x05 \x03(\x0b\x32\x1a.talkgauge.v1.MetricResult\x12\x31\n\x04more\x18\x06 \x03(\x0b\x32#.talkgauge.v1.EvaluateStreamRequestB\x06\n\x04item\"\xc3\x01\n\x16\x45valuateStreamResponse\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x32\n\x08response\x18\x02 \x01(\x0b\x32\x1e.talkgauge.v1.EvaluateResponseH\x00\x12$\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x13.talkgauge.v1.ErrorH\x00\x12\x32\n\x04more\x18\x04 \x03(\x0b\x32$.talkgauge.v1.EvaluateStreamResponseB\t\n\x07outcome\"]\n\x0fValidateRequest\x12$\n\x05suite\x18\x01 \x01(\x0b\x32\x13.talkgauge.v1.SuiteH\x00\x12\x14\n\nsuite_name\x18\x02 \x01(\tH\x00\x42\x0e\n\x0csuite_choice\"\xc7\x01\n\x10ValidateResponse\x12\r\n\x05valid\x18\x01 \x01(\x08\x12\'\n\x08problems\x18\x02 \x03(\x0b\x32\x15.talkgauge.v1.Problem\x12\x13\n\x0bneeds_audio\x18\x03 \x01(\x08\x12\x19\n\x11\x64\x65\x66inition_hashes\x18\x04 \x03(\t\x12\x1c\n\x14metrics_with_effects\x18\x05 \x03(\t\x12-\n\x07metrics\x18\x06 \x03(\x0b\x32\x1c.talkgauge.v1.MetricIdentity\"\x80\x01\n\x0eMetricIdentity\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x17\n\x0f\x64\x65\x66inition_hash\x18\x02 \x01(\t\x12\x14\n\x0cmeasure_hash\x18\x03 \x01(\t\x12\r\n\x05setup\x18\x04 \x01(\t\x12\x13\n\x0bhas_effects\x18\x05 \x01(\x08\x12\r\n\x05model\x18\x06 \x01(\t\"\x13\n\x11ListSuitesRequest\">\n\x12ListSuitesResponse\x12(\n\x06suites\x18\x01 \x03(\x0b\x32\x18.talkgauge.v1.NamedSuite\"y\n\nNamedSuite\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x12\n\nis_default\x18\x03 \x01(\x08\x12%\n\x07metrics\x18\x04 \x03(\x0b\x32\x14.talkgauge.v1.Metric\x12\r\n\x05\x65rror\x18\x05 \x01(\t2\xd6\x04\n\x10\x45valuatorService\x12I\n\x08\x45valuate\x12\x1d.talkgauge.v1.EvaluateRequest\x1a\x1e.talkgauge.v1.EvaluateResponse\x12_\n\x0e\x45valuateStream\x12#.talkgauge.v1.EvaluateStreamRequest\x1a$.talkgauge.v1.EvaluateStreamResponse(\x01\x30\x01\x12I\n\x08Validate\x12\x1d.talkgauge.v1.ValidateRequest\x1a\x1e.talkgauge.v1.ValidateResponse\x12O\n\nListSuites\x12\x1f.talkgauge.v1.ListSuitesRequest\x1a .talkgauge.v1.ListSuitesResponse\x12U\n\x0cGetSqlSchema\x12!.talkgauge.v1.GetSqlSchemaRequest\x1a\".talkgauge.v1.GetSqlSchemaResponse\x12X\n\rImprovePrompt\x12\".talkgauge.v1.ImprovePromptRequest\x1a#.talkgauge.v1.ImprovePromptResponse\x12I\n\x08\x44raftSql\x12\x1d.talkgauge.v1.DraftSqlRequest\x1a\x1e.talkgauge.v1.DraftSqlResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ctalkgauge/v1/evaluator.proto\x12\x0ctalkgauge.v1\x1a\x1ftalkgauge/v1/conversation.proto\x1a\x18talkgauge/v1/judge.proto\x1a\x17talkgauge/v1/live.proto\x1a\x1atalkgauge/v1/options.proto\x1a\x19talkgauge/v1/result.proto\x1a\x16talkgauge/v1/sql.proto\x1a\x18talkgauge/v1/suite.proto\"\x99\x01\n\nRunOptions\x12\x39\n\x0ftimeout_seconds\x18\x01 \x01(\x01\x42\x1b\xf2\x81\x19\x17\n\x03\x31\x32\x30\x19\x00\x00\x00\x00\x00\x18\xf5@!\x00\x00\x00\x00\x00\x00\x00\x00H\x00\x88\x01\x01\x12\x10\n\x08no_cache\x18\x02 \x01(\x08\x12\x19\n\x0ctoken_budget\x18\x03 \x01(\x04H\x01\x88\x01\x01\x42\x12\n\x10_timeout_secondsB\x0f\n\r_token_budget\"\xba\x01\n\x0f\x45valuateRequest\x12$\n\x05suite\x18\x01 \x01(\x0b\x32\x13.talkgauge.v1.SuiteH\x00\x12\x14\n\nsuite_name\x18\x02 \x01(\tH\x00\x12\x30\n\x0c\x63onversation\x18\x03 \x01(\x0b\x32\x1a.talkgauge.v1.Conversation\x12)\n\x07options\x18\x04 \x01(\x0b\x32\x18.talkgauge.v1.RunOptionsB\x0e\n\x0csuite_choice\"\xe3\x01\n\x10\x45valuateResponse\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12+\n\x07results\x18\x02 \x03(\x0b\x32\x1a.talkgauge.v1.MetricResult\x12\x0f\n\x07version\x18\x03 \x01(\t\x12,\n\ntranscript\x18\x04 \x01(\x0b\x32\x18.talkgauge.v1.Transcript\x12\x12\n\nsuite_name\x18\x05 \x01(\t\x12\x1f\n\x12start_unix_seconds\x18\x06 \x01(\x01H\x00\x88\x01\x01\x42\x15\n\x13_start_unix_seconds\"\x8f\x03\n\x0cResultRecord\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x17\n\x0f\x63onversation_id\x18\x02 \x01(\t\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\x19\n\x11\x63onversation_hash\x18\x04 \x01(\t\x12\x15\n\rmetadata_json\x18\x05 \x01(\t\x12+\n\x07results\x18\x06 \x03(\x0b\x32\x1a.talkgauge.v1.MetricResult\x12\x0f\n\x07version\x18\x07 \x01(\t\x12\"\n\x05\x65rror\x18\x08 \x01(\x0b\x32\x13.talkgauge.v1.Error\x12,\n\ntranscript\x18\t \x01(\x0b\x32\x18.talkgauge.v1.Transcript\x12\x12\n\nsuite_name\x18\n \x01(\t\x12\x1f\n\x12start_unix_seconds\x18\x0b \x01(\x01H\x00\x88\x01\x01\x12 \n\x13scored_unix_seconds\x18\x0c \x01(\x01H\x01\x88\x01\x01\x42\x15\n\x13_start_unix_secondsB\x16\n\x14_scored_unix_seconds\"\x9b\x01\n\x0bStreamStart\x12$\n\x05suite\x18\x01 \x01(\x0b\x32\x13.talkgauge.v1.SuiteH\x00\x12\x14\n\nsuite_name\x18\x02 \x01(\tH\x00\x12)\n\x07options\x18\x03 \x01(\x0b\x32\x18.talkgauge.v1.RunOptions\x12\x15\n\rgroup_answers\x18\x04 \x01(\x08\x42\x0e\n\x0csuite_choice\"\x9e\x02\n\x15\x45valuateStreamRequest\x12*\n\x05start\x18\x01 \x01(\x0b\x32\x19.talkgauge.v1.StreamStartH\x00\x12\x32\n\x0c\x63onversation\x18\x02 \x01(\x0b\x32\x1a.talkgauge.v1.ConversationH\x00\x12-\n\x05\x63hunk\x18\x03 \x01(\x0b\x32\x1c.talkgauge.v1.RecordingChunkH\x00\x12\x0e\n\x06resent\x18\x04 \x01(\x08\x12+\n\x07\x65\x61rlier\x18\x05 \x03(\x0b\x32\x1a.talkgauge.v1.MetricResult\x12\x31\n\x04more\x18\x06 \x03(\x0b\x32#.talkgauge.v1.EvaluateStreamRequestB\x06\n\x04item\"\xc3\x01\n\x16\x45valuateStreamResponse\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12\x32\n\x08response\x18\x02 \x01(\x0b\x32\x1e.talkgauge.v1.EvaluateResponseH\x00\x12$\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x13.talkgauge.v1.ErrorH\x00\x12\x32\n\x04more\x18\x04 \x03(\x0b\x32$.talkgauge.v1.EvaluateStreamResponseB\t\n\x07outcome\"\xdd\x01\n\tLiveStart\x12$\n\x05suite\x18\x01 \x01(\x0b\x32\x13.talkgauge.v1.SuiteH\x00\x12\x14\n\nsuite_name\x18\x02 \x01(\tH\x00\x12)\n\x07options\x18\x03 \x01(\x0b\x32\x18.talkgauge.v1.RunOptions\x12\x30\n\x0c\x63onversation\x18\x04 \x01(\x0b\x32\x1a.talkgauge.v1.Conversation\x12\'\n\x08reported\x18\x05 \x03(\x0b\x32\x15.talkgauge.v1.FindingB\x0e\n\x0csuite_choice\"N\n\nLiveFinish\x12\x30\n\x0c\x63onversation\x18\x01 \x01(\x0b\x32\x1a.talkgauge.v1.Conversation\x12\x0e\n\x06resent\x18\x02 \x01(\x08\"\x92\x01\n\x13\x45valuateLiveRequest\x12&\n\x05start\x18\x01 \x01(\x0b\x32\x17.talkgauge.v1.LiveStart\x12)\n\x07updates\x18\x02 \x03(\x0b\x32\x18.talkgauge.v1.LiveUpdate\x12(\n\x06\x66inish\x18\x03 \x01(\x0b\x32\x18.talkgauge.v1.LiveFinish\"\x84\x01\n\x14\x45valuateLiveResponse\x12\'\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x15.talkgauge.v1.Finding\x12\x0f\n\x07warning\x18\x02 \x01(\t\x12\x32\n\nevaluation\x18\x03 \x01(\x0b\x32\x1e.talkgauge.v1.EvaluateResponse\"]\n\x0fValidateRequest\x12$\n\x05suite\x18\x01 \x01(\x0b\x32\x13.talkgauge.v1.SuiteH\x00\x12\x14\n\nsuite_name\x18\x02 \x01(\tH\x00\x42\x0e\n\x0csuite_choice\"\xc7\x01\n\x10ValidateResponse\x12\r\n\x05valid\x18\x01 \x01(\x08\x12\'\n\x08problems\x18\x02 \x03(\x0b\x32\x15.talkgauge.v1.Problem\x12\x13\n\x0bneeds_audio\x18\x03 \x01(\x08\x12\x19\n\x11\x64\x65\x66inition_hashes\x18\x04 \x03(\t\x12\x1c\n\x14metrics_with_effects\x18\x05 \x03(\t\x12-\n\x07metrics\x18\x06 \x03(\x0b\x32\x1c.talkgauge.v1.MetricIdentity\"\x80\x01\n\x0eMetricIdentity\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x17\n\x0f\x64\x65\x66inition_hash\x18\x02 \x01(\t\x12\x14\n\x0cmeasure_hash\x18\x03 \x01(\t\x12\r\n\x05setup\x18\x04 \x01(\t\x12\x13\n\x0bhas_effects\x18\x05 \x01(\x08\x12\r\n\x05model\x18\x06 \x01(\t\"\x13\n\x11ListSuitesRequest\">\n\x12ListSuitesResponse\x12(\n\x06suites\x18\x01 \x03(\x0b\x32\x18.talkgauge.v1.NamedSuite\"y\n\nNamedSuite\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x12\n\nis_default\x18\x03 \x01(\x08\x12%\n\x07metrics\x18\x04 \x03(\x0b\x32\x14.talkgauge.v1.Metric\x12\r\n\x05\x65rror\x18\x05 \x01(\t2\xb1\x05\n\x10\x45valuatorService\x12I\n\x08\x45valuate\x12\x1d.talkgauge.v1.EvaluateRequest\x1a\x1e.talkgauge.v1.EvaluateResponse\x12_\n\x0e\x45valuateStream\x12#.talkgauge.v1.EvaluateStreamRequest\x1a$.talkgauge.v1.EvaluateStreamResponse(\x01\x30\x01\x12Y\n\x0c\x45valuateLive\x12!.talkgauge.v1.EvaluateLiveRequest\x1a\".talkgauge.v1.EvaluateLiveResponse(\x01\x30\x01\x12I\n\x08Validate\x12\x1d.talkgauge.v1.ValidateRequest\x1a\x1e.talkgauge.v1.ValidateResponse\x12O\n\nListSuites\x12\x1f.talkgauge.v1.ListSuitesRequest\x1a .talkgauge.v1.ListSuitesResponse\x12U\n\x0cGetSqlSchema\x12!.talkgauge.v1.GetSqlSchemaRequest\x1a\".talkgauge.v1.GetSqlSchemaResponse\x12X\n\rImprovePrompt\x12\".talkgauge.v1.ImprovePromptRequest\x1a#.talkgauge.v1.ImprovePromptResponse\x12I\n\x08\x44raftSql\x12\x1d.talkgauge.v1.DraftSqlRequest\x1a\x1e.talkgauge.v1.DraftSqlResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,32 +40,40 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_RUNOPTIONS'].fields_by_name['timeout_seconds']._loaded_options = None
   _globals['_RUNOPTIONS'].fields_by_name['timeout_seconds']._serialized_options = b'\362\201\031\027\n\003120\031\000\000\000\000\000\030\365@!\000\000\000\000\000\000\000\000'
-  _globals['_RUNOPTIONS']._serialized_start=211
-  _globals['_RUNOPTIONS']._serialized_end=364
-  _globals['_EVALUATEREQUEST']._serialized_start=367
-  _globals['_EVALUATEREQUEST']._serialized_end=553
-  _globals['_EVALUATERESPONSE']._serialized_start=556
-  _globals['_EVALUATERESPONSE']._serialized_end=783
-  _globals['_RESULTRECORD']._serialized_start=786
-  _globals['_RESULTRECORD']._serialized_end=1185
-  _globals['_STREAMSTART']._serialized_start=1188
-  _globals['_STREAMSTART']._serialized_end=1343
-  _globals['_EVALUATESTREAMREQUEST']._serialized_start=1346
-  _globals['_EVALUATESTREAMREQUEST']._serialized_end=1632
-  _globals['_EVALUATESTREAMRESPONSE']._serialized_start=1635
-  _globals['_EVALUATESTREAMRESPONSE']._serialized_end=1830
-  _globals['_VALIDATEREQUEST']._serialized_start=1832
-  _globals['_VALIDATEREQUEST']._serialized_end=1925
-  _globals['_VALIDATERESPONSE']._serialized_start=1928
-  _globals['_VALIDATERESPONSE']._serialized_end=2127
-  _globals['_METRICIDENTITY']._serialized_start=2130
-  _globals['_METRICIDENTITY']._serialized_end=2258
-  _globals['_LISTSUITESREQUEST']._serialized_start=2260
-  _globals['_LISTSUITESREQUEST']._serialized_end=2279
-  _globals['_LISTSUITESRESPONSE']._serialized_start=2281
-  _globals['_LISTSUITESRESPONSE']._serialized_end=2343
-  _globals['_NAMEDSUITE']._serialized_start=2345
-  _globals['_NAMEDSUITE']._serialized_end=2466
-  _globals['_EVALUATORSERVICE']._serialized_start=2469
-  _globals['_EVALUATORSERVICE']._serialized_end=3067
+  _globals['_RUNOPTIONS']._serialized_start=236
+  _globals['_RUNOPTIONS']._serialized_end=389
+  _globals['_EVALUATEREQUEST']._serialized_start=392
+  _globals['_EVALUATEREQUEST']._serialized_end=578
+  _globals['_EVALUATERESPONSE']._serialized_start=581
+  _globals['_EVALUATERESPONSE']._serialized_end=808
+  _globals['_RESULTRECORD']._serialized_start=811
+  _globals['_RESULTRECORD']._serialized_end=1210
+  _globals['_STREAMSTART']._serialized_start=1213
+  _globals['_STREAMSTART']._serialized_end=1368
+  _globals['_EVALUATESTREAMREQUEST']._serialized_start=1371
+  _globals['_EVALUATESTREAMREQUEST']._serialized_end=1657
+  _globals['_EVALUATESTREAMRESPONSE']._serialized_start=1660
+  _globals['_EVALUATESTREAMRESPONSE']._serialized_end=1855
+  _globals['_LIVESTART']._serialized_start=1858
+  _globals['_LIVESTART']._serialized_end=2079
+  _globals['_LIVEFINISH']._serialized_start=2081
+  _globals['_LIVEFINISH']._serialized_end=2159
+  _globals['_EVALUATELIVEREQUEST']._serialized_start=2162
+  _globals['_EVALUATELIVEREQUEST']._serialized_end=2308
+  _globals['_EVALUATELIVERESPONSE']._serialized_start=2311
+  _globals['_EVALUATELIVERESPONSE']._serialized_end=2443
+  _globals['_VALIDATEREQUEST']._serialized_start=2445
+  _globals['_VALIDATEREQUEST']._serialized_end=2538
+  _globals['_VALIDATERESPONSE']._serialized_start=2541
+  _globals['_VALIDATERESPONSE']._serialized_end=2740
+  _globals['_METRICIDENTITY']._serialized_start=2743
+  _globals['_METRICIDENTITY']._serialized_end=2871
+  _globals['_LISTSUITESREQUEST']._serialized_start=2873
+  _globals['_LISTSUITESREQUEST']._serialized_end=2892
+  _globals['_LISTSUITESRESPONSE']._serialized_start=2894
+  _globals['_LISTSUITESRESPONSE']._serialized_end=2956
+  _globals['_NAMEDSUITE']._serialized_start=2958
+  _globals['_NAMEDSUITE']._serialized_end=3079
+  _globals['_EVALUATORSERVICE']._serialized_start=3082
+  _globals['_EVALUATORSERVICE']._serialized_end=3771
 # @@protoc_insertion_point(module_scope)

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from talkgauge.v1 import conversation_pb2 as _conversation_pb2
+from talkgauge.v1 import live_pb2 as _live_pb2
 from talkgauge.v1 import result_pb2 as _result_pb2
 from talkgauge.v1 import suite_pb2 as _suite_pb2
 import builtins as _builtins
@@ -373,6 +374,152 @@ class EvaluateStreamResponse(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
 
 Global___EvaluateStreamResponse: _TypeAlias = EvaluateStreamResponse  # noqa: Y015
+
+@_typing.final
+class LiveStart(_message.Message):
+    """Opens a live call."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUITE_FIELD_NUMBER: _builtins.int
+    SUITE_NAME_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    CONVERSATION_FIELD_NUMBER: _builtins.int
+    REPORTED_FIELD_NUMBER: _builtins.int
+    suite_name: _builtins.str
+    """The name of a suite that the gateway serves."""
+    @_builtins.property
+    def suite(self) -> _suite_pb2.Suite:
+        """The suite itself."""
+
+    @_builtins.property
+    def options(self) -> Global___RunOptions:
+        """Settings for the call. Its token budget covers the turns and the end together."""
+
+    @_builtins.property
+    def conversation(self) -> _conversation_pb2.Conversation:
+        """What is known beforehand, such as the id, the metadata and the test case."""
+
+    @_builtins.property
+    def reported(self) -> _containers.RepeatedCompositeFieldContainer[_live_pb2.Finding]:
+        """To resume after a broken stream, give the findings so far, and send every update again."""
+
+    def __init__(
+        self,
+        *,
+        suite: _suite_pb2.Suite | None = ...,
+        suite_name: _builtins.str = ...,
+        options: Global___RunOptions | None = ...,
+        conversation: _conversation_pb2.Conversation | None = ...,
+        reported: _abc.Iterable[_live_pb2.Finding] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "options", b"options", "suite", b"suite", "suite_choice", b"suite_choice", "suite_name", b"suite_name"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "options", b"options", "reported", b"reported", "suite", b"suite", "suite_choice", b"suite_choice", "suite_name", b"suite_name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_suite_choice: _TypeAlias = _typing.Literal["suite", "suite_name"]  # noqa: Y015
+    _WhichOneofArgType_suite_choice: _TypeAlias = _typing.Literal["suite_choice", b"suite_choice"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_suite_choice) -> _WhichOneofReturnType_suite_choice | None: ...
+
+Global___LiveStart: _TypeAlias = LiveStart  # noqa: Y015
+
+@_typing.final
+class LiveFinish(_message.Message):
+    """Ends a live call."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATION_FIELD_NUMBER: _builtins.int
+    RESENT_FIELD_NUMBER: _builtins.int
+    resent: _builtins.bool
+    """A stream that broke had been finished already, so a POST may have been sent."""
+    @_builtins.property
+    def conversation(self) -> _conversation_pb2.Conversation:
+        """Laid over the call: its end, and any further metadata, observations or gaps."""
+
+    def __init__(
+        self,
+        *,
+        conversation: _conversation_pb2.Conversation | None = ...,
+        resent: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "resent", b"resent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LiveFinish: _TypeAlias = LiveFinish  # noqa: Y015
+
+@_typing.final
+class EvaluateLiveRequest(_message.Message):
+    """One message from the caller of a live call. An empty one keeps an idle call open."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_FIELD_NUMBER: _builtins.int
+    UPDATES_FIELD_NUMBER: _builtins.int
+    FINISH_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def start(self) -> Global___LiveStart:
+        """In the first message, and no other."""
+
+    @_builtins.property
+    def updates(self) -> _containers.RepeatedCompositeFieldContainer[_live_pb2.LiveUpdate]:
+        """What has happened since the last message."""
+
+    @_builtins.property
+    def finish(self) -> Global___LiveFinish:
+        """In the last message."""
+
+    def __init__(
+        self,
+        *,
+        start: Global___LiveStart | None = ...,
+        updates: _abc.Iterable[_live_pb2.LiveUpdate] | None = ...,
+        finish: Global___LiveFinish | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["finish", b"finish", "start", b"start"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["finish", b"finish", "start", b"start", "updates", b"updates"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvaluateLiveRequest: _TypeAlias = EvaluateLiveRequest  # noqa: Y015
+
+@_typing.final
+class EvaluateLiveResponse(_message.Message):
+    """One message to the caller of a live call. The first is empty, and says that it was accepted."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    WARNING_FIELD_NUMBER: _builtins.int
+    EVALUATION_FIELD_NUMBER: _builtins.int
+    warning: _builtins.str
+    """Why some metrics are not being watched just now."""
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[_live_pb2.Finding]:
+        """New findings."""
+
+    @_builtins.property
+    def evaluation(self) -> Global___EvaluateResponse:
+        """In the last message: the results for the whole call."""
+
+    def __init__(
+        self,
+        *,
+        findings: _abc.Iterable[_live_pb2.Finding] | None = ...,
+        warning: _builtins.str = ...,
+        evaluation: Global___EvaluateResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["evaluation", b"evaluation"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evaluation", b"evaluation", "findings", b"findings", "warning", b"warning"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EvaluateLiveResponse: _TypeAlias = EvaluateLiveResponse  # noqa: Y015
 
 @_typing.final
 class ValidateRequest(_message.Message):

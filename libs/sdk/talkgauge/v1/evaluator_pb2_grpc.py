@@ -48,6 +48,11 @@ class EvaluatorServiceStub:
                 request_serializer=talkgauge_dot_v1_dot_evaluator__pb2.EvaluateStreamRequest.SerializeToString,
                 response_deserializer=talkgauge_dot_v1_dot_evaluator__pb2.EvaluateStreamResponse.FromString,
                 _registered_method=True)
+        self.EvaluateLive = channel.stream_stream(
+                '/talkgauge.v1.EvaluatorService/EvaluateLive',
+                request_serializer=talkgauge_dot_v1_dot_evaluator__pb2.EvaluateLiveRequest.SerializeToString,
+                response_deserializer=talkgauge_dot_v1_dot_evaluator__pb2.EvaluateLiveResponse.FromString,
+                _registered_method=True)
         self.Validate = channel.unary_unary(
                 '/talkgauge.v1.EvaluatorService/Validate',
                 request_serializer=talkgauge_dot_v1_dot_evaluator__pb2.ValidateRequest.SerializeToString,
@@ -90,6 +95,14 @@ class EvaluatorServiceServicer:
     def EvaluateStream(self, request_iterator, context):
         """Scores any number of conversations with one suite. Each is answered exactly once, in any
         order. The gateway reads only as fast as it can score and the caller reads.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EvaluateLive(self, request_iterator, context):
+        """Scores one call while it is happening. Findings come as soon as they are certain, and at the
+        end comes what Evaluate would give for the whole call.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -142,6 +155,11 @@ def add_EvaluatorServiceServicer_to_server(servicer, server):
                     servicer.EvaluateStream,
                     request_deserializer=talkgauge_dot_v1_dot_evaluator__pb2.EvaluateStreamRequest.FromString,
                     response_serializer=talkgauge_dot_v1_dot_evaluator__pb2.EvaluateStreamResponse.SerializeToString,
+            ),
+            'EvaluateLive': grpc.stream_stream_rpc_method_handler(
+                    servicer.EvaluateLive,
+                    request_deserializer=talkgauge_dot_v1_dot_evaluator__pb2.EvaluateLiveRequest.FromString,
+                    response_serializer=talkgauge_dot_v1_dot_evaluator__pb2.EvaluateLiveResponse.SerializeToString,
             ),
             'Validate': grpc.unary_unary_rpc_method_handler(
                     servicer.Validate,
@@ -225,6 +243,33 @@ class EvaluatorService:
             '/talkgauge.v1.EvaluatorService/EvaluateStream',
             talkgauge_dot_v1_dot_evaluator__pb2.EvaluateStreamRequest.SerializeToString,
             talkgauge_dot_v1_dot_evaluator__pb2.EvaluateStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EvaluateLive(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/talkgauge.v1.EvaluatorService/EvaluateLive',
+            talkgauge_dot_v1_dot_evaluator__pb2.EvaluateLiveRequest.SerializeToString,
+            talkgauge_dot_v1_dot_evaluator__pb2.EvaluateLiveResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -209,6 +209,7 @@ class Metric(_message.Message):
     GATE_FIELD_NUMBER: _builtins.int
     SAMPLE_RATE_FIELD_NUMBER: _builtins.int
     WHEN_FIELD_NUMBER: _builtins.int
+    EACH_TURN_FIELD_NUMBER: _builtins.int
     CHECK_FIELD_NUMBER: _builtins.int
     AUDIO_FIELD_NUMBER: _builtins.int
     SQL_FIELD_NUMBER: _builtins.int
@@ -219,6 +220,10 @@ class Metric(_message.Message):
     """What the metric is for."""
     sample_rate: _builtins.float
     """Scores only this share of conversations, chosen stably by id. The rest are SKIPPED."""
+    each_turn: _builtins.bool
+    """In a live call, also measure it after each of the agent's turns, and report the first miss of
+    its target.
+    """
     @_builtins.property
     def tags(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Labels of your own."""
@@ -261,6 +266,7 @@ class Metric(_message.Message):
         gate: Global___Gate | None = ...,
         sample_rate: _builtins.float | None = ...,
         when: _abc.Iterable[Global___When] | None = ...,
+        each_turn: _builtins.bool = ...,
         check: _check_pb2.Check | None = ...,
         audio: _audio_pb2.Audio | None = ...,
         sql: _sql_pb2.Sql | None = ...,
@@ -268,7 +274,7 @@ class Metric(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_sample_rate", b"_sample_rate", "audio", b"audio", "check", b"check", "family", b"family", "gate", b"gate", "judge", b"judge", "sample_rate", b"sample_rate", "sql", b"sql", "target", b"target"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_sample_rate", b"_sample_rate", "audio", b"audio", "check", b"check", "description", b"description", "family", b"family", "gate", b"gate", "judge", b"judge", "name", b"name", "sample_rate", b"sample_rate", "sql", b"sql", "tags", b"tags", "target", b"target", "when", b"when"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_sample_rate", b"_sample_rate", "audio", b"audio", "check", b"check", "description", b"description", "each_turn", b"each_turn", "family", b"family", "gate", b"gate", "judge", b"judge", "name", b"name", "sample_rate", b"sample_rate", "sql", b"sql", "tags", b"tags", "target", b"target", "when", b"when"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__sample_rate: _TypeAlias = _typing.Literal["sample_rate"]  # noqa: Y015
     _WhichOneofArgType__sample_rate: _TypeAlias = _typing.Literal["_sample_rate", b"_sample_rate"]  # noqa: Y015

@@ -25,12 +25,13 @@ _sym_db = _symbol_database.Default()
 from talkgauge.v1 import conversation_pb2 as talkgauge_dot_v1_dot_conversation__pb2
 from talkgauge.v1 import evaluator_pb2 as talkgauge_dot_v1_dot_evaluator__pb2
 from talkgauge.v1 import judge_pb2 as talkgauge_dot_v1_dot_judge__pb2
+from talkgauge.v1 import live_pb2 as talkgauge_dot_v1_dot_live__pb2
 from talkgauge.v1 import result_pb2 as talkgauge_dot_v1_dot_result__pb2
 from talkgauge.v1 import sql_pb2 as talkgauge_dot_v1_dot_sql__pb2
 from talkgauge.v1 import suite_pb2 as talkgauge_dot_v1_dot_suite__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19talkgauge/v1/worker.proto\x12\x0ctalkgauge.v1\x1a\x1ftalkgauge/v1/conversation.proto\x1a\x1ctalkgauge/v1/evaluator.proto\x1a\x18talkgauge/v1/judge.proto\x1a\x19talkgauge/v1/result.proto\x1a\x16talkgauge/v1/sql.proto\x1a\x18talkgauge/v1/suite.proto\"\x1c\n\x0bPlanRequest\x12\r\n\x05suite\x18\x01 \x01(\x0c\"H\n\x0cPlanResponse\x12)\n\x07metrics\x18\x01 \x03(\x0b\x32\x18.talkgauge.v1.MetricPlan\x12\r\n\x05setup\x18\x02 \x01(\t\"\xab\x02\n\nMetricPlan\x12\'\n\x08problems\x18\x01 \x03(\x0b\x32\x15.talkgauge.v1.Problem\x12\x13\n\x0bneeds_audio\x18\x02 \x01(\x08\x12\x1a\n\x0eneeds_activity\x18\x03 \x01(\x08\x42\x02\x18\x01\x12\x12\n\ndepends_on\x18\x04 \x03(\t\x12\x13\n\x0bhas_effects\x18\x05 \x01(\x08\x12\x12\n\nbatch_size\x18\x06 \x01(\r\x12\x13\n\x0bgives_label\x18\x07 \x01(\x08\x12\x0e\n\x06labels\x18\x08 \x03(\t\x12!\n\x05needs\x18\t \x03(\x0e\x32\x12.talkgauge.v1.Need\x12 \n\x04uses\x18\n \x03(\x0e\x32\x12.talkgauge.v1.Need\x12\r\n\x05setup\x18\x0b \x01(\t\x12\r\n\x05model\x18\x0c \x01(\t\"\xc4\x01\n\x0cScoreRequest\x12\r\n\x05suite\x18\x01 \x01(\x0c\x12&\n\x05items\x18\x02 \x03(\x0b\x32\x17.talkgauge.v1.ScoreItem\x12)\n\x07options\x18\x03 \x01(\x0b\x32\x18.talkgauge.v1.RunOptions\x12\x16\n\x0eoperator_suite\x18\x04 \x01(\x08\x12\x0e\n\x06run_id\x18\x05 \x01(\t\x12\x14\n\x0ctokens_spent\x18\x06 \x01(\x04\x12\x14\n\x0csuite_digest\x18\x07 \x01(\x0c\"\x92\x02\n\tScoreItem\x12\x30\n\x0c\x63onversation\x18\x01 \x01(\x0b\x32\x1a.talkgauge.v1.Conversation\x12\x0f\n\x07metrics\x18\x02 \x03(\r\x12*\n\x06inputs\x18\x03 \x03(\x0b\x32\x1a.talkgauge.v1.MetricResult\x12,\n\x08\x61\x63tivity\x18\x04 \x01(\x0b\x32\x16.talkgauge.v1.ActivityB\x02\x18\x01\x12\x1a\n\x0ewants_activity\x18\x05 \x01(\x08\x42\x02\x18\x01\x12\'\n\x08products\x18\x06 \x03(\x0b\x32\x15.talkgauge.v1.Product\x12#\n\x07produce\x18\x07 \x03(\x0e\x32\x12.talkgauge.v1.Need\"y\n\x11ScoreAudioRequest\x12-\n\x05\x63hunk\x18\x01 \x01(\x0b\x32\x1c.talkgauge.v1.RecordingChunkH\x00\x12-\n\x07request\x18\x02 \x01(\x0b\x32\x1a.talkgauge.v1.ScoreRequestH\x00\x42\x06\n\x04item\"8\n\rScoreResponse\x12\'\n\x05items\x18\x01 \x03(\x0b\x32\x18.talkgauge.v1.ScoredItem\"\x90\x01\n\nScoredItem\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.talkgauge.v1.MetricResult\x12,\n\x08\x61\x63tivity\x18\x02 \x01(\x0b\x32\x16.talkgauge.v1.ActivityB\x02\x18\x01\x12\'\n\x08products\x18\x03 \x03(\x0b\x32\x15.talkgauge.v1.Product\"\xcf\x01\n\x07Product\x12 \n\x04need\x18\x01 \x01(\x0e\x32\x12.talkgauge.v1.Need\x12\x15\n\x0bunavailable\x18\x02 \x01(\tH\x00\x12$\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x13.talkgauge.v1.ErrorH\x00\x12*\n\x08\x61\x63tivity\x18\x04 \x01(\x0b\x32\x16.talkgauge.v1.ActivityH\x00\x12.\n\ntranscript\x18\x05 \x01(\x0b\x32\x18.talkgauge.v1.TranscriptH\x00\x42\t\n\x07outcome\"\xbb\x01\n\x0fQuerySqlRequest\x12\r\n\x05query\x18\x01 \x01(\t\x12\x30\n\x0c\x63onversation\x18\x02 \x01(\x0b\x32\x1a.talkgauge.v1.Conversation\x12,\n\x08\x61\x63tivity\x18\x03 \x01(\x0b\x32\x16.talkgauge.v1.ActivityB\x02\x18\x01\x12\x10\n\x08max_rows\x18\x04 \x01(\r\x12\'\n\x08products\x18\x05 \x03(\x0b\x32\x15.talkgauge.v1.Product\"X\n\x10QuerySqlResponse\x12\x0f\n\x07\x63olumns\x18\x01 \x03(\t\x12\x11\n\trows_json\x18\x02 \x03(\t\x12\x11\n\ttruncated\x18\x03 \x01(\x08\x12\r\n\x05\x65rror\x18\x04 \x01(\t\"\xf1\x02\n\x08\x41\x63tivity\x12-\n\x06speech\x18\x01 \x03(\x0b\x32\x1d.talkgauge.v1.Activity.Speech\x12\x30\n\x08segments\x18\x02 \x03(\x0b\x32\x1e.talkgauge.v1.Activity.Segment\x12\x17\n\x0bunavailable\x18\x03 \x01(\tB\x02\x18\x01\x12&\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x13.talkgauge.v1.ErrorB\x02\x18\x01\x1aV\n\x06Speech\x12 \n\x04role\x18\x01 \x01(\x0e\x32\x12.talkgauge.v1.Role\x12\x15\n\rstart_seconds\x18\x02 \x01(\x01\x12\x13\n\x0b\x65nd_seconds\x18\x03 \x01(\x01\x1ak\n\x07Segment\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x15\n\rstart_seconds\x18\x02 \x01(\x01\x12\x13\n\x0b\x65nd_seconds\x18\x03 \x01(\x01\x12\x17\n\nlevel_dbfs\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\r\n\x0b_level_dbfs2\xa5\x04\n\rWorkerService\x12=\n\x04Plan\x12\x19.talkgauge.v1.PlanRequest\x1a\x1a.talkgauge.v1.PlanResponse\x12@\n\x05Score\x12\x1a.talkgauge.v1.ScoreRequest\x1a\x1b.talkgauge.v1.ScoreResponse\x12L\n\nScoreAudio\x12\x1f.talkgauge.v1.ScoreAudioRequest\x1a\x1b.talkgauge.v1.ScoreResponse(\x01\x12U\n\x0cGetSqlSchema\x12!.talkgauge.v1.GetSqlSchemaRequest\x1a\".talkgauge.v1.GetSqlSchemaResponse\x12I\n\x08QuerySql\x12\x1d.talkgauge.v1.QuerySqlRequest\x1a\x1e.talkgauge.v1.QuerySqlResponse\x12X\n\rImprovePrompt\x12\".talkgauge.v1.ImprovePromptRequest\x1a#.talkgauge.v1.ImprovePromptResponse\x12I\n\x08\x44raftSql\x12\x1d.talkgauge.v1.DraftSqlRequest\x1a\x1e.talkgauge.v1.DraftSqlResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19talkgauge/v1/worker.proto\x12\x0ctalkgauge.v1\x1a\x1ftalkgauge/v1/conversation.proto\x1a\x1ctalkgauge/v1/evaluator.proto\x1a\x18talkgauge/v1/judge.proto\x1a\x17talkgauge/v1/live.proto\x1a\x19talkgauge/v1/result.proto\x1a\x16talkgauge/v1/sql.proto\x1a\x18talkgauge/v1/suite.proto\"\x1c\n\x0bPlanRequest\x12\r\n\x05suite\x18\x01 \x01(\x0c\"H\n\x0cPlanResponse\x12)\n\x07metrics\x18\x01 \x03(\x0b\x32\x18.talkgauge.v1.MetricPlan\x12\r\n\x05setup\x18\x02 \x01(\t\"\xc1\x02\n\nMetricPlan\x12\'\n\x08problems\x18\x01 \x03(\x0b\x32\x15.talkgauge.v1.Problem\x12\x13\n\x0bneeds_audio\x18\x02 \x01(\x08\x12\x1a\n\x0eneeds_activity\x18\x03 \x01(\x08\x42\x02\x18\x01\x12\x12\n\ndepends_on\x18\x04 \x03(\t\x12\x13\n\x0bhas_effects\x18\x05 \x01(\x08\x12\x12\n\nbatch_size\x18\x06 \x01(\r\x12\x13\n\x0bgives_label\x18\x07 \x01(\x08\x12\x0e\n\x06labels\x18\x08 \x03(\t\x12!\n\x05needs\x18\t \x03(\x0e\x32\x12.talkgauge.v1.Need\x12 \n\x04uses\x18\n \x03(\x0e\x32\x12.talkgauge.v1.Need\x12\r\n\x05setup\x18\x0b \x01(\t\x12\r\n\x05model\x18\x0c \x01(\t\x12\x14\n\x0cgives_either\x18\r \x01(\x08\"\xc4\x01\n\x0cScoreRequest\x12\r\n\x05suite\x18\x01 \x01(\x0c\x12&\n\x05items\x18\x02 \x03(\x0b\x32\x17.talkgauge.v1.ScoreItem\x12)\n\x07options\x18\x03 \x01(\x0b\x32\x18.talkgauge.v1.RunOptions\x12\x16\n\x0eoperator_suite\x18\x04 \x01(\x08\x12\x0e\n\x06run_id\x18\x05 \x01(\t\x12\x14\n\x0ctokens_spent\x18\x06 \x01(\x04\x12\x14\n\x0csuite_digest\x18\x07 \x01(\x0c\"\x92\x02\n\tScoreItem\x12\x30\n\x0c\x63onversation\x18\x01 \x01(\x0b\x32\x1a.talkgauge.v1.Conversation\x12\x0f\n\x07metrics\x18\x02 \x03(\r\x12*\n\x06inputs\x18\x03 \x03(\x0b\x32\x1a.talkgauge.v1.MetricResult\x12,\n\x08\x61\x63tivity\x18\x04 \x01(\x0b\x32\x16.talkgauge.v1.ActivityB\x02\x18\x01\x12\x1a\n\x0ewants_activity\x18\x05 \x01(\x08\x42\x02\x18\x01\x12\'\n\x08products\x18\x06 \x03(\x0b\x32\x15.talkgauge.v1.Product\x12#\n\x07produce\x18\x07 \x03(\x0e\x32\x12.talkgauge.v1.Need\"y\n\x11ScoreAudioRequest\x12-\n\x05\x63hunk\x18\x01 \x01(\x0b\x32\x1c.talkgauge.v1.RecordingChunkH\x00\x12-\n\x07request\x18\x02 \x01(\x0b\x32\x1a.talkgauge.v1.ScoreRequestH\x00\x42\x06\n\x04item\"8\n\rScoreResponse\x12\'\n\x05items\x18\x01 \x03(\x0b\x32\x18.talkgauge.v1.ScoredItem\"\x90\x01\n\nScoredItem\x12+\n\x07results\x18\x01 \x03(\x0b\x32\x1a.talkgauge.v1.MetricResult\x12,\n\x08\x61\x63tivity\x18\x02 \x01(\x0b\x32\x16.talkgauge.v1.ActivityB\x02\x18\x01\x12\'\n\x08products\x18\x03 \x03(\x0b\x32\x15.talkgauge.v1.Product\"\xcf\x01\n\x07Product\x12 \n\x04need\x18\x01 \x01(\x0e\x32\x12.talkgauge.v1.Need\x12\x15\n\x0bunavailable\x18\x02 \x01(\tH\x00\x12$\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x13.talkgauge.v1.ErrorH\x00\x12*\n\x08\x61\x63tivity\x18\x04 \x01(\x0b\x32\x16.talkgauge.v1.ActivityH\x00\x12.\n\ntranscript\x18\x05 \x01(\x0b\x32\x18.talkgauge.v1.TranscriptH\x00\x42\t\n\x07outcome\"]\n\x0cWatchRequest\x12\"\n\x05suite\x18\x01 \x01(\x0b\x32\x13.talkgauge.v1.Suite\x12)\n\x07updates\x18\x02 \x03(\x0b\x32\x18.talkgauge.v1.LiveUpdate\"8\n\rWatchResponse\x12\'\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x15.talkgauge.v1.Finding\"\xbb\x01\n\x0fQuerySqlRequest\x12\r\n\x05query\x18\x01 \x01(\t\x12\x30\n\x0c\x63onversation\x18\x02 \x01(\x0b\x32\x1a.talkgauge.v1.Conversation\x12,\n\x08\x61\x63tivity\x18\x03 \x01(\x0b\x32\x16.talkgauge.v1.ActivityB\x02\x18\x01\x12\x10\n\x08max_rows\x18\x04 \x01(\r\x12\'\n\x08products\x18\x05 \x03(\x0b\x32\x15.talkgauge.v1.Product\"X\n\x10QuerySqlResponse\x12\x0f\n\x07\x63olumns\x18\x01 \x03(\t\x12\x11\n\trows_json\x18\x02 \x03(\t\x12\x11\n\ttruncated\x18\x03 \x01(\x08\x12\r\n\x05\x65rror\x18\x04 \x01(\t\"\xf1\x02\n\x08\x41\x63tivity\x12-\n\x06speech\x18\x01 \x03(\x0b\x32\x1d.talkgauge.v1.Activity.Speech\x12\x30\n\x08segments\x18\x02 \x03(\x0b\x32\x1e.talkgauge.v1.Activity.Segment\x12\x17\n\x0bunavailable\x18\x03 \x01(\tB\x02\x18\x01\x12&\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x13.talkgauge.v1.ErrorB\x02\x18\x01\x1aV\n\x06Speech\x12 \n\x04role\x18\x01 \x01(\x0e\x32\x12.talkgauge.v1.Role\x12\x15\n\rstart_seconds\x18\x02 \x01(\x01\x12\x13\n\x0b\x65nd_seconds\x18\x03 \x01(\x01\x1ak\n\x07Segment\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x15\n\rstart_seconds\x18\x02 \x01(\x01\x12\x13\n\x0b\x65nd_seconds\x18\x03 \x01(\x01\x12\x17\n\nlevel_dbfs\x18\x04 \x01(\x01H\x00\x88\x01\x01\x42\r\n\x0b_level_dbfs2\xeb\x04\n\rWorkerService\x12=\n\x04Plan\x12\x19.talkgauge.v1.PlanRequest\x1a\x1a.talkgauge.v1.PlanResponse\x12@\n\x05Score\x12\x1a.talkgauge.v1.ScoreRequest\x1a\x1b.talkgauge.v1.ScoreResponse\x12L\n\nScoreAudio\x12\x1f.talkgauge.v1.ScoreAudioRequest\x1a\x1b.talkgauge.v1.ScoreResponse(\x01\x12\x44\n\x05Watch\x12\x1a.talkgauge.v1.WatchRequest\x1a\x1b.talkgauge.v1.WatchResponse(\x01\x30\x01\x12U\n\x0cGetSqlSchema\x12!.talkgauge.v1.GetSqlSchemaRequest\x1a\".talkgauge.v1.GetSqlSchemaResponse\x12I\n\x08QuerySql\x12\x1d.talkgauge.v1.QuerySqlRequest\x1a\x1e.talkgauge.v1.QuerySqlResponse\x12X\n\rImprovePrompt\x12\".talkgauge.v1.ImprovePromptRequest\x1a#.talkgauge.v1.ImprovePromptResponse\x12I\n\x08\x44raftSql\x12\x1d.talkgauge.v1.DraftSqlRequest\x1a\x1e.talkgauge.v1.DraftSqlResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -51,34 +52,38 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ACTIVITY'].fields_by_name['unavailable']._serialized_options = b'\030\001'
   _globals['_ACTIVITY'].fields_by_name['error']._loaded_options = None
   _globals['_ACTIVITY'].fields_by_name['error']._serialized_options = b'\030\001'
-  _globals['_PLANREQUEST']._serialized_start=209
-  _globals['_PLANREQUEST']._serialized_end=237
-  _globals['_PLANRESPONSE']._serialized_start=239
-  _globals['_PLANRESPONSE']._serialized_end=311
-  _globals['_METRICPLAN']._serialized_start=314
-  _globals['_METRICPLAN']._serialized_end=613
-  _globals['_SCOREREQUEST']._serialized_start=616
-  _globals['_SCOREREQUEST']._serialized_end=812
-  _globals['_SCOREITEM']._serialized_start=815
-  _globals['_SCOREITEM']._serialized_end=1089
-  _globals['_SCOREAUDIOREQUEST']._serialized_start=1091
-  _globals['_SCOREAUDIOREQUEST']._serialized_end=1212
-  _globals['_SCORERESPONSE']._serialized_start=1214
-  _globals['_SCORERESPONSE']._serialized_end=1270
-  _globals['_SCOREDITEM']._serialized_start=1273
-  _globals['_SCOREDITEM']._serialized_end=1417
-  _globals['_PRODUCT']._serialized_start=1420
-  _globals['_PRODUCT']._serialized_end=1627
-  _globals['_QUERYSQLREQUEST']._serialized_start=1630
-  _globals['_QUERYSQLREQUEST']._serialized_end=1817
-  _globals['_QUERYSQLRESPONSE']._serialized_start=1819
-  _globals['_QUERYSQLRESPONSE']._serialized_end=1907
-  _globals['_ACTIVITY']._serialized_start=1910
-  _globals['_ACTIVITY']._serialized_end=2279
-  _globals['_ACTIVITY_SPEECH']._serialized_start=2084
-  _globals['_ACTIVITY_SPEECH']._serialized_end=2170
-  _globals['_ACTIVITY_SEGMENT']._serialized_start=2172
-  _globals['_ACTIVITY_SEGMENT']._serialized_end=2279
-  _globals['_WORKERSERVICE']._serialized_start=2282
-  _globals['_WORKERSERVICE']._serialized_end=2831
+  _globals['_PLANREQUEST']._serialized_start=234
+  _globals['_PLANREQUEST']._serialized_end=262
+  _globals['_PLANRESPONSE']._serialized_start=264
+  _globals['_PLANRESPONSE']._serialized_end=336
+  _globals['_METRICPLAN']._serialized_start=339
+  _globals['_METRICPLAN']._serialized_end=660
+  _globals['_SCOREREQUEST']._serialized_start=663
+  _globals['_SCOREREQUEST']._serialized_end=859
+  _globals['_SCOREITEM']._serialized_start=862
+  _globals['_SCOREITEM']._serialized_end=1136
+  _globals['_SCOREAUDIOREQUEST']._serialized_start=1138
+  _globals['_SCOREAUDIOREQUEST']._serialized_end=1259
+  _globals['_SCORERESPONSE']._serialized_start=1261
+  _globals['_SCORERESPONSE']._serialized_end=1317
+  _globals['_SCOREDITEM']._serialized_start=1320
+  _globals['_SCOREDITEM']._serialized_end=1464
+  _globals['_PRODUCT']._serialized_start=1467
+  _globals['_PRODUCT']._serialized_end=1674
+  _globals['_WATCHREQUEST']._serialized_start=1676
+  _globals['_WATCHREQUEST']._serialized_end=1769
+  _globals['_WATCHRESPONSE']._serialized_start=1771
+  _globals['_WATCHRESPONSE']._serialized_end=1827
+  _globals['_QUERYSQLREQUEST']._serialized_start=1830
+  _globals['_QUERYSQLREQUEST']._serialized_end=2017
+  _globals['_QUERYSQLRESPONSE']._serialized_start=2019
+  _globals['_QUERYSQLRESPONSE']._serialized_end=2107
+  _globals['_ACTIVITY']._serialized_start=2110
+  _globals['_ACTIVITY']._serialized_end=2479
+  _globals['_ACTIVITY_SPEECH']._serialized_start=2284
+  _globals['_ACTIVITY_SPEECH']._serialized_end=2370
+  _globals['_ACTIVITY_SEGMENT']._serialized_start=2372
+  _globals['_ACTIVITY_SEGMENT']._serialized_end=2479
+  _globals['_WORKERSERVICE']._serialized_start=2482
+  _globals['_WORKERSERVICE']._serialized_end=3101
 # @@protoc_insertion_point(module_scope)

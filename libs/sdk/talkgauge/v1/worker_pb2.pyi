@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from talkgauge.v1 import conversation_pb2 as _conversation_pb2
 from talkgauge.v1 import evaluator_pb2 as _evaluator_pb2
+from talkgauge.v1 import live_pb2 as _live_pb2
 from talkgauge.v1 import result_pb2 as _result_pb2
 from talkgauge.v1 import suite_pb2 as _suite_pb2
 import builtins as _builtins
@@ -97,6 +98,7 @@ class MetricPlan(_message.Message):
     USES_FIELD_NUMBER: _builtins.int
     SETUP_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
+    GIVES_EITHER_FIELD_NUMBER: _builtins.int
     needs_audio: _builtins.bool
     """It reads the recordings."""
     @_builtins.property
@@ -119,6 +121,8 @@ class MetricPlan(_message.Message):
     """As in MetricResult. The version of talkgauge, unless the metric says otherwise."""
     model: _builtins.str
     """As in MetricIdentity."""
+    gives_either: _builtins.bool
+    """Whether it gives a label or a number is not known until it runs."""
     @_builtins.property
     def problems(self) -> _containers.RepeatedCompositeFieldContainer[_suite_pb2.Problem]:
         """Faults and advice, with fields named from the metric down."""
@@ -156,10 +160,11 @@ class MetricPlan(_message.Message):
         uses: _abc.Iterable[_conversation_pb2.Need.ValueType] | None = ...,
         setup: _builtins.str = ...,
         model: _builtins.str = ...,
+        gives_either: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch_size", b"batch_size", "depends_on", b"depends_on", "gives_label", b"gives_label", "has_effects", b"has_effects", "labels", b"labels", "model", b"model", "needs", b"needs", "needs_activity", b"needs_activity", "needs_audio", b"needs_audio", "problems", b"problems", "setup", b"setup", "uses", b"uses"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch_size", b"batch_size", "depends_on", b"depends_on", "gives_either", b"gives_either", "gives_label", b"gives_label", "has_effects", b"has_effects", "labels", b"labels", "model", b"model", "needs", b"needs", "needs_activity", b"needs_activity", "needs_audio", b"needs_audio", "problems", b"problems", "setup", b"setup", "uses", b"uses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -422,6 +427,60 @@ class Product(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_outcome) -> _WhichOneofReturnType_outcome | None: ...
 
 Global___Product: _TypeAlias = Product  # noqa: Y015
+
+@_typing.final
+class WatchRequest(_message.Message):
+    """The next part of a live call."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUITE_FIELD_NUMBER: _builtins.int
+    UPDATES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def suite(self) -> _suite_pb2.Suite:
+        """In the first message: the metrics to watch, with their targets."""
+
+    @_builtins.property
+    def updates(self) -> _containers.RepeatedCompositeFieldContainer[_live_pb2.LiveUpdate]:
+        """What has happened since the last message."""
+
+    def __init__(
+        self,
+        *,
+        suite: _suite_pb2.Suite | None = ...,
+        updates: _abc.Iterable[_live_pb2.LiveUpdate] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["suite", b"suite"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["suite", b"suite", "updates", b"updates"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchRequest: _TypeAlias = WatchRequest  # noqa: Y015
+
+@_typing.final
+class WatchResponse(_message.Message):
+    """What a live call's last updates have settled."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[_live_pb2.Finding]:
+        """New findings."""
+
+    def __init__(
+        self,
+        *,
+        findings: _abc.Iterable[_live_pb2.Finding] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchResponse: _TypeAlias = WatchResponse  # noqa: Y015
 
 @_typing.final
 class QuerySqlRequest(_message.Message):

@@ -9,9 +9,9 @@ from talkgauge_audio.signal.frames import Mask, Runs, between, lengths, split_at
 
 UTTERANCE_GAP = 50
 """Frames of silence that end an utterance."""
-_LONGEST_BACKCHANNEL = 100
+LONGEST_BACKCHANNEL = 100
 _LONGEST_MURMUR = 40
-_CARRIES_ON_WITHIN = 70
+CARRIES_ON_WITHIN = 70
 _LEAST_OVERLAP = 15
 """People often start this early at the end of a turn, and nobody minds."""
 
@@ -81,11 +81,11 @@ def _overlaps(own: Runs, other: Runs, verdict: Verdict) -> list[Overlap]:
         if index < 0 or (other_end := int(theirs[index, 1])) < start + _LEAST_OVERLAP:
             continue
         if (bids := (worded := verdict(start, end))) is None:
-            resumes = index + 1 < len(theirs) and theirs[index + 1, 0] < end + _CARRIES_ON_WITHIN
+            resumes = index + 1 < len(theirs) and theirs[index + 1, 0] < end + CARRIES_ON_WITHIN
             talks_on = other_end > end + UTTERANCE_GAP or resumes
-            bids = end - start > (_LONGEST_BACKCHANNEL if talks_on else _LONGEST_MURMUR)
+            bids = end - start > (LONGEST_BACKCHANNEL if talks_on else _LONGEST_MURMUR)
         # A murmur just before a bid was the first try at it.
-        if bids and doubtful and start - found[-1].end < _LONGEST_BACKCHANNEL:
+        if bids and doubtful and start - found[-1].end < LONGEST_BACKCHANNEL:
             start = found.pop().start
         found.append(Overlap(start, end, other_end, is_backchannel=not bids))
         doubtful = worded is None and not bids

@@ -1,0 +1,1 @@
+"""Scoring a call while it is happening."""

@@ -1,0 +1,1 @@
+"""EvaluateLive: runs the ordinary metrics on a call so far, and reports what is certain."""

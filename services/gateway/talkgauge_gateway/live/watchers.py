@@ -1,0 +1,219 @@
+"""The three ways in which a call in progress is measured. Each runs until the call ends."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing
+
+from talkgauge.errors import RequestError
+from talkgauge.live.journal import Journal
+from talkgauge.transport import rpcs
+from talkgauge.v1.conversation_pb2 import ROLE_AGENT, Conversation, Message
+from talkgauge.v1.live_pb2 import Finding, LiveUpdate
+from talkgauge.v1.result_pb2 import STATUS_FAILED, MetricResult, TimelineItem
+from talkgauge.v1.suite_pb2 import Suite
+from talkgauge.v1.worker_pb2 import WatchRequest
+from talkgauge_common.outcomes import Failure
+from talkgauge_common.recordings.chunks import Chunks
+from talkgauge_common.serving.service import Worker
+from talkgauge_gateway.intake import admit
+from talkgauge_gateway.live.findings import Findings, Key, finding_at, key
+from talkgauge_gateway.live.watchlist import Watchlist
+from talkgauge_gateway.planner import Planning
+from talkgauge_gateway.scoring import Scorer
+
+_RETRY_SECONDS = 0.5
+_GROWING = ("messages", "events", "spans")
+
+
+class _Watcher:
+    """Scores the call so far whenever `notice` asks. Updates that come meanwhile share a pass."""
+
+    subject: str
+
+    def __init__(
+        self, call: Conversation, scorer: Scorer, planning: Planning, findings: Findings
+    ) -> None:
+        self._call = call
+        self._scorer = scorer
+        self._planning = planning
+        self._findings = findings
+        self._wanted = asyncio.Event()
+        self._ended = False
+
+    def notice(self, update: LiveUpdate) -> None:
+        raise NotImplementedError
+
+    def end(self) -> None:
+        self._ended = True
+        self._wanted.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._wanted.wait()
+            self._wanted.clear()
+            last = self._ended
+            try:
+                await self._look()
+                self._findings.warn(self.subject, "")
+            except Failure as failure:
+                self._findings.warn(self.subject, str(failure))
+                if failure.retryable and not self._ended:
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    self._wanted.set()
+            if last:
+                return
+
+    async def _look(self) -> None:
+        raise NotImplementedError
+
+    async def _score(self, conversation: Conversation) -> list[MetricResult]:
+        plan = await self._planning.plan(self._scorer.deadline())
+        job = await admit(conversation, Chunks(), self._scorer.urls)
+        [response] = await self._scorer.score(plan, [job])
+        return list(response.results)
+
+    def _excerpt(self, first: dict[str, int]) -> Conversation:
+        """A copy of the call, from these positions on, and without recordings."""
+        fields = {f.name: value for f, value in self._call.ListFields() if f.name != "recordings"}
+        return Conversation(**fields | {n: getattr(self._call, n)[at:] for n, at in first.items()})
+
+
+class CheckWatcher(_Watcher):
+    """Screens each update with a few earlier ones, so its cost does not grow with the call.
+
+    Only what looks like a new fault there has the whole call checked.
+    """
+
+    subject = "checks"
+
+    def __init__(
+        self,
+        call: Conversation,
+        scorer: Scorer,
+        planning: Planning,
+        findings: Findings,
+        watchlist: Watchlist,
+    ) -> None:
+        super().__init__(call, scorer, planning, findings)
+        self._look_back = watchlist.look_back
+        self._with_deadline = {
+            each.name for each in watchlist.checks if each.check.sequence.HasField("within_seconds")
+        }
+        self._screened = dict.fromkeys(_GROWING, 0)
+        self._corrected = math.inf
+        self._dismissed: set[Key] = set()
+        self._now = 0.0
+        self._next_deadline = math.inf
+
+    def notice(self, update: LiveUpdate) -> None:
+        self._now = max(self._now, update.elapsed_seconds, update.message.start_seconds)
+        if update.HasField("correction"):
+            self._corrected = min(self._corrected, update.correction.message_index)
+        if not update.HasField("elapsed_seconds") or self._now > self._next_deadline:
+            self._wanted.set()
+
+    async def _look(self) -> None:
+        sizes = {name: len(getattr(self._call, name)) for name in _GROWING}
+        self._screened["messages"] = int(min(self._screened["messages"], self._corrected))
+        self._corrected, due = math.inf, self._now > self._next_deadline
+        if sizes == self._screened and not due:
+            return
+        first = {name: max(done - self._look_back, 0) for name, done in self._screened.items()}
+        self._next_deadline = math.inf if due else self._next_deadline
+        suspects = [] if due else await self._faults(first)
+        certain = suspects
+        if due or (any(first.values()) and any(key(f) not in self._dismissed for f in suspects)):
+            certain = await self._faults({})
+            self._dismissed.update(map(key, suspects))
+        elif any(first.values()):
+            certain = []
+        for finding in filter(self._findings.is_new, certain):
+            self._findings.report(finding)
+        self._screened = sizes
+
+    async def _faults(self, first: dict[str, int]) -> list[Finding]:
+        """Those that are certain, and not yet reported."""
+        excerpt = self._excerpt(first)
+        excerpt.end_seconds = now = self._now
+        results = await self._score(excerpt)
+        _raise_if_passing(results)
+        for result in results:
+            self._findings.warn(
+                f"'{result.name}'", result.reason * (result.status == STATUS_FAILED)
+            )
+        return [
+            finding
+            for finding in self._certain(results, now, first.get("messages", 0))
+            if self._findings.is_new(finding)
+        ]
+
+    def _certain(self, results: list[MetricResult], now: float, shift: int) -> Iterator[Finding]:
+        for result in results:
+            for item in result.timeline:
+                if result.name in self._with_deadline and item.end_seconds >= now:
+                    self._next_deadline = min(self._next_deadline, item.end_seconds)
+                    continue
+                if item.HasField("message_index"):
+                    item.message_index += shift
+                yield finding_at(
+                    item, result.name, result.explanation * (len(result.timeline) == 1)
+                )
+
+
+class TurnWatcher(_Watcher):
+    """Asks the metrics that opted in, each time that the agent has spoken."""
+
+    subject = "the metrics of each turn"
+
+    def notice(self, update: LiveUpdate) -> None:
+        if _ends_a_turn(update.message) or _ends_a_turn(update.correction.message):
+            self._wanted.set()
+
+    async def _look(self) -> None:
+        plan = await self._planning.plan(self._scorer.deadline())
+        waiting = {m.name for m in plan.metrics if m.spec.each_turn}
+        if self._ended or all(map(self._findings.has_any, waiting)):
+            return
+        for result in await self._score(self._excerpt({})):
+            self._findings.warn(
+                f"'{result.name}'", result.reason * (result.status == STATUS_FAILED)
+            )
+            missed = result.HasField("passed") and not result.passed
+            if missed and result.name in waiting and not self._findings.has_any(result.name):
+                place = result.timeline[-1] if result.timeline else TimelineItem()
+                self._findings.report(finding_at(place, result.name, result.explanation))
+
+
+async def watch_timing(worker: Worker, suite: Suite, journal: Journal, findings: Findings) -> None:
+    """The audio service follows the journal. A new replica is sent it again from the start."""
+
+    async def requests() -> AsyncIterator[WatchRequest]:
+        yield WatchRequest(suite=suite)
+        async for updates in journal.follow():
+            yield WatchRequest(updates=updates)
+
+    while True:
+        try:
+            async with aclosing(worker.stream(rpcs.WATCH, requests(), math.inf)) as responses:
+                async for response in responses:
+                    findings.warn("timing", "")
+                    for finding in filter(findings.is_new_stretch, response.findings):
+                        findings.report(finding)
+            return
+        except RequestError as error:
+            findings.warn("timing", str(failure := Failure.from_request_error("audio", error)))
+            if journal.ended or not failure.retryable:
+                return
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
+def _raise_if_passing(results: list[MetricResult]) -> None:
+    """Raises Failure if the checks service is away, so that the same updates are tried again."""
+    if all(result.retryable for result in results):
+        raise Failure(results[0].code, results[0].reason, retryable=True)
+
+
+def _ends_a_turn(message: Message) -> bool:
+    still_speaking = message.HasField("start_seconds") and not message.HasField("end_seconds")
+    return message.role == ROLE_AGENT and bool(message.content) and not still_speaking
