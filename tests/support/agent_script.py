@@ -1,11 +1,7 @@
-"""The scripted call that the LiveKit and Pipecat agents make, and what running either takes.
-
-The agents import nothing of talkgauge, so that they can run in an environment of their own.
-"""
+"""The scripted call that the LiveKit and Pipecat agents make, and what running either takes."""
 
 import asyncio
 import json
-import os
 import subprocess
 import sys
 import time
@@ -111,8 +107,7 @@ def _stay_offline(event, arguments):
 
 
 def record(framework, folder):
-    """Run a framework's call in the Python that AGENTS_PYTHON names, or else in this one."""
-    python = os.environ.get("AGENTS_PYTHON", sys.executable)
-    command = [python, "-m", f"tests.support.{framework}_agent", folder]
+    """Run a framework's call in a process of its own, and give what the caller heard."""
+    command = [sys.executable, "-m", f"tests.support.{framework}_agent", folder]
     subprocess.run(command, cwd=Path(__file__).parents[2], env={}, check=True, timeout=300)
     return json.loads((folder / "heard.json").read_text())

@@ -6,8 +6,8 @@ import json
 from loguru import logger
 from openai.types.chat import ChatCompletionChunk
 from opentelemetry import trace
-from pipecat.adapters.schemas.function_schema import FunctionSchema
-from pipecat.adapters.schemas.tools_schema import ToolsSchema
+from pipecat.adapters.llm.schemas.function_schema import FunctionSchema
+from pipecat.adapters.llm.schemas.tools_schema import ToolsSchema
 from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADParams
 from pipecat.frames import frames
 from pipecat.pipeline.pipeline import Pipeline

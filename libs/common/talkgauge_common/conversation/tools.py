@@ -1,15 +1,16 @@
 """A conversation's tool calls, each with its result, and the times of its spans."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 
+from talkgauge.inputs.formats.traces.reading import account_of
+from talkgauge.inputs.formats.traces.tree import Tree
+from talkgauge.inputs.formats.traces.tree import span_clock as span_clock
 from talkgauge.v1.conversation_pb2 import (
     ROLE_TOOL,
     ROLE_USER,
     Conversation,
     Message,
-    Span,
     ToolCall,
 )
 from talkgauge_common.conversation.transcript import times
@@ -17,6 +18,8 @@ from talkgauge_common.conversation.transcript import times
 
 @dataclass(slots=True)
 class ToolUse:
+    """A tool call with its result."""
+
     call: ToolCall
     message_index: int | None
     """None for a call that only the trace shows."""
@@ -37,18 +40,6 @@ def tool_uses(conversation: Conversation) -> list[ToolUse] | None:
     if any(message.role == ROLE_TOOL for message in conversation.messages):
         return None
     return [] if conversation.messages or conversation.spans else None
-
-
-def span_clock(conversation: Conversation) -> Callable[[Span], tuple[float, float]]:
-    """Gives a span's start and end in seconds from the start of the conversation."""
-    if conversation.HasField("start_unix_seconds"):
-        origin = round(conversation.start_unix_seconds * 1e6) * 1000
-    else:
-        origin = min(filter(None, (s.start_time_unix_nano for s in conversation.spans)), default=0)
-    return lambda span: (
-        (span.start_time_unix_nano - origin) / 1e9,
-        (max(span.end_time_unix_nano, span.start_time_unix_nano) - origin) / 1e9,
-    )
 
 
 def _from_messages(conversation: Conversation) -> list[ToolUse]:
@@ -92,17 +83,7 @@ def _answer(
 
 
 def _from_spans(conversation: Conversation) -> list[ToolUse]:
-    spans = [span for span in conversation.spans if span.HasField("tool_call")]
-    if not spans:
-        return []
-    clock = span_clock(conversation)
     return [
-        ToolUse(
-            span.tool_call,
-            None,
-            *clock(span),
-            result=span.tool_result if span.HasField("tool_result") else None,
-            is_error=span.is_error,
-        )
-        for span in sorted(spans, key=lambda span: span.start_time_unix_nano)
+        ToolUse(run.call, None, run.start, run.end, run.result, is_error=run.is_error)
+        for run in (account_of(Tree(conversation)).tools if conversation.spans else ())
     ]

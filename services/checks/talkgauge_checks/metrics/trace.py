@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from talkgauge import contract, jsontext
 from talkgauge.errors import suggest
+from talkgauge.inputs.formats.traces.tree import has_duration, span_clock
 from talkgauge.results.aggregation import aggregate
 from talkgauge.v1 import measure_pb2 as pb
 from talkgauge.v1.check_pb2 import Trace
@@ -11,7 +12,6 @@ from talkgauge.v1.conversation_pb2 import Span
 from talkgauge.v1.result_pb2 import ERROR_CODE_INVALID_INPUT, TimelineItem
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_checks.kinds import Quick
-from talkgauge_common.conversation.tools import span_clock
 from talkgauge_common.numbers import as_number
 from talkgauge_common.outcomes import Failure, Invalid, Score, Skip
 from talkgauge_common.templating.paths import MISSING
@@ -46,10 +46,11 @@ def trace(spec: Trace, plan: MetricPlan) -> Quick:
         clock = span_clock(context.conversation)
         timeline = []
         for span, value in sorted(found, key=lambda pair: pair[0].start_time_unix_nano):
-            item = TimelineItem(number=value, label=span.name + " (error)" * span.is_error)
-            if span.start_time_unix_nano:
-                item.start_seconds, item.end_seconds = clock(span)
-            timeline.append(item)
+            start, end = clock(span)
+            label = span.name + " (error)" * span.is_error
+            timeline.append(
+                TimelineItem(number=value, label=label, start_seconds=start, end_seconds=end)
+            )
         return Score(
             aggregate([value for _, value in found], how),
             f"The {figure} of {len(found):,} span{'s' * (len(found) != 1)}{which}.",
@@ -92,10 +93,10 @@ def _measure(spec: Trace, unit: int) -> Callable[[Span, Context], float | None]:
             return hit * (100 if unit == pb.UNIT_PERCENT else 1)
         if path:
             return _number(value, spec.attribute)
-        start, end = span.start_time_unix_nano, span.end_time_unix_nano
-        if not end >= start > 0:
+        if not has_duration(span):
             return None
-        return (end - start) / (1e6 if unit == pb.UNIT_MILLISECONDS else 1e9)
+        nanoseconds = span.end_time_unix_nano - span.start_time_unix_nano
+        return nanoseconds / (1e6 if unit == pb.UNIT_MILLISECONDS else 1e9)
 
     return measure
 

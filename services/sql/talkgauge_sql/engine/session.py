@@ -7,6 +7,7 @@ import duckdb
 from talkgauge.v1.measure_pb2 import AGGREGATION_SUM
 from talkgauge.v1.result_pb2 import ERROR_CODE_LIMIT_EXCEEDED
 from talkgauge.v1.worker_pb2 import QuerySqlRequest, QuerySqlResponse, ScoreItem
+from talkgauge_common.conversation import transcript
 from talkgauge_common.outcomes import Failure
 from talkgauge_sql.engine import errors, output
 from talkgauge_sql.engine.compiler import compile_metric
@@ -34,6 +35,7 @@ class Session:
         self._memory_mib = memory_mib
         self._database = Database(memory_mib)
         # Whatever is imported on first use must be by now, as no file can be opened later.
+        transcript.words("你好 こんにちは สวัสดี ສະບາຍດີ မင်္ဂလာပါ សួស្តី")
         text = f"SELECT word_count AS value, {START} FROM transcript_messages"
         query = compile_metric(self._database, Compile(text, AGGREGATION_SUM, "")).query
         assert query

@@ -1,13 +1,16 @@
 """A sandbox process: `python -m talkgauge_sql.sandbox.child MEMORY_MIB`."""
 
 import gc
+import importlib
 import os
+import pkgutil
 import resource
 import sys
 from contextlib import suppress
 
 import msgspec
 
+from talkgauge.inputs import formats
 from talkgauge.limits import MIB
 from talkgauge_common.worker.child_process import serve_parent
 from talkgauge_sql.sandbox.messages import Request
@@ -18,6 +21,9 @@ def main(memory_mib: int) -> None:
     sys.modules.update(dict.fromkeys(("numpy", "pandas", "polars")))  # type: ignore[arg-type]
     from talkgauge_sql.engine.session import Session
 
+    # A trace may hold messages in any format, and no module can be opened later.
+    for module in pkgutil.iter_modules(formats.__path__, f"{formats.__name__}."):
+        importlib.import_module(module.name)
     # A long sum is a deep tree. DuckDB has its own limit on that.
     sys.setrecursionlimit(10_000)
     session = Session(memory_mib)
