@@ -9,16 +9,18 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import soundfile
 from pydantic import BaseModel
 
 from benchmarks.measure import best_cpu, heading, row
-from talkgauge import read_conversations
+from talkgauge import load_conversations, read_conversations
+from talkgauge.contract.proto_dict import to_plain
 from talkgauge.v1.conversation_pb2 import Recording
 from talkgauge_common.recordings.decoding import Decoder
-from tests.formats import samples
+from tests.formats import samples, transcript_samples
 from tests.support.data import public
 from tests.support.processes import COMMAND, environment
 
@@ -58,11 +60,45 @@ def chats(folder: Path) -> None:
     )
 
 
-def platforms(folder: Path) -> None:
-    for sample in (*samples.TIMED[:3], samples.retell, samples.livekit, samples.elevenlabs):
-        (file := folder / "calls.jsonl").write_text(f"{json.dumps(sample())}\n" * 3000)
-        cost = _each(lambda file=file: _drain(read_conversations(file)), 3000)
-        row(f"A call of 7 messages in the {sample.__name__} format", cost, unit="µs")
+def _per_message(file: Path) -> float:
+    messages = sum(len(each.messages) for each in load_conversations(file))
+    return _each(lambda: _drain(read_conversations(file)), messages)
+
+
+def formats(folder: Path) -> None:
+    """Each format beside our own, on the same conversations with the same times and facts."""
+    # A call of usual length: the sample's turns, six times over.
+    turns = [
+        (role, text, start + lap * samples.ENDED, end + lap * samples.ENDED)
+        for lap in range(6)
+        for role, text, start, end in samples.SPEECH
+    ]
+    skipped = (samples.talkgauge, samples.vapi_webhook, samples.retell_webhook)
+    with patch.object(samples, "SPEECH", turns), patch.object(transcript_samples, "SPEECH", turns):
+        texts = {
+            sample.__name__: ("calls.jsonl", f"{json.dumps(sample())}\n" * 200)
+            for sample in (*samples.ALL[:-1], *transcript_samples.JSON)
+            if sample not in skipped
+        }
+        header, rows = transcript_samples.csv_table().split("\n", 1)
+        table = "".join(rows.replace("call-1", str(n)) for n in range(200))
+        texts["CSV"] = "calls.csv", f"{header}\n{table}"
+        texts["SRT"] = "call.srt", transcript_samples.srt() * 200
+    for name, (file_name, text) in texts.items():
+        (file := folder / file_name).write_text(text)
+        lines = (json.dumps(to_plain(each)) for each in load_conversations(file))
+        (own := folder / "own.jsonl").write_text("\n".join(lines))
+        what = f"A message in the {name} format, beside our own"
+        row(what, _per_message(file), _per_message(own), unit="µs", goal="0.5")
+
+
+def files(folder: Path) -> None:
+    (many := folder / "many").mkdir()
+    for number in range(1000):
+        (many / f"{number}.json").write_text(json.dumps(samples.retell()))
+    row(
+        "A small file in a folder", _each(lambda: _drain(read_conversations(many)), 1000), unit="µs"
+    )
     trace = public("trace-livekit")
     cost = _each(lambda: _drain(read_conversations(trace)), 133)
     row("A span of a LiveKit trace", cost, unit="µs")
@@ -104,5 +140,6 @@ if __name__ == "__main__":
         # First, as a child's peak counts what this process held when it forked.
         memory(Path(scratch))
         chats(Path(scratch))
-        platforms(Path(scratch))
+        formats(Path(scratch))
+        files(Path(scratch))
         audio()

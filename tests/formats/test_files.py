@@ -95,6 +95,15 @@ def test_a_bad_line_or_file_costs_only_itself(tmp_path):
     assert all(words[place] in cause for place, cause in causes.items()), causes
 
 
+@pytest.mark.parametrize(
+    "opening", ["x" * 1_100_000, '<meta charset="windows-1252">', "~{ +AGE-"], ids=range(3)
+)
+def test_utf8_is_never_taken_for_a_code_page(tmp_path, opening):
+    first = json.dumps({"messages": [{"role": "tool", "content": opening.replace('"', "'")}]})
+    conversations = load_conversations(write(tmp_path, {"a.jsonl": f"{first}\n{LINE}"}))
+    assert conversations[1].messages[0].content == "café"
+
+
 def test_a_stray_message_does_not_swallow_the_conversations_after_it(tmp_path):
     write(tmp_path, {"a.jsonl": f"{json.dumps(CHAT['messages'][0])}\n{LINE}"})
     stray, conversation = read_conversations(tmp_path)

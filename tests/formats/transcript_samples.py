@@ -112,7 +112,7 @@ def whisperx():
 
 
 def _clock(seconds, point):
-    return f"00:00:{seconds:06.3f}".replace(".", point)
+    return f"00:{seconds // 60:02.0f}:{seconds % 60:06.3f}".replace(".", point)
 
 
 def srt():

@@ -12,7 +12,7 @@ from talkgauge.limits import MIB
 
 _SAMPLE_BYTES = MIB
 _ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258"),
     *("cp874", "cp932", "cp949", "gb18030", "big5"),
 )
@@ -55,7 +55,8 @@ def _encoding(data: bytes) -> str:
     found = chardet.detect(
         data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS, no_match_encoding="utf-8"
     )
-    encoding = found["encoding"] or "utf-8"
+    # A stream that begins as ASCII may go on as UTF-8.
+    encoding = (found["encoding"] or "ascii").replace("ascii", "utf-8")
     if not encoding.lower().startswith("utf") and any(map(_is_utf8, data.splitlines())):
         # Read in a code page, those lines would be garbled, and no pattern would match them.
         raise ValueError(NOT_TEXT)

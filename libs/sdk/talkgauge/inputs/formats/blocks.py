@@ -26,6 +26,8 @@ _BESIDE_ARGUMENTS = {
     *(*_ID, *_NAME, *_ARGUMENTS, *_OUTPUT),
     *("type", "index", "state", "step", "description", "reasoning", "turn", "error"),
 }
+_TEXT_KEYS = {"type", "text", "content"}
+_TEXT_TYPES = (None, "text", "input_text", "output_text")
 _THOUGHTS = {"thinking", "redacted_thinking", "reasoning"}
 
 
@@ -35,6 +37,9 @@ def read_blocks(blocks: Sequence[Any], conversation: pb.Conversation) -> None:
     message = messages[-1]
     spoken: list[Any] = []
     results: list[pb.Message] = []
+    if len(blocks) == 1 and (text := _only_text(blocks[0])):
+        message.content = text
+        return
     for block in blocks:
         kind, body = _classified(block)
         if results and kind != "result" and message.role == pb.ROLE_AGENT:
@@ -80,6 +85,14 @@ def read_call(body: Mapping[str, Any], message: pb.Message) -> list[pb.Message]:
         del calls[-1]
     output = first(body, _OUTPUT)
     return [] if output is None else [_result({**body, "name": name}, output)]
+
+
+def _only_text(block: Any) -> str | None:
+    """The words of a plain block of text, which most messages are."""
+    if type(block) is dict and block.keys() <= _TEXT_KEYS and block.get("type") in _TEXT_TYPES:
+        text = block.get("text") or block.get("content")
+        return text if type(text) is str else None
+    return None
 
 
 def _classified(block: Any) -> tuple[str, Any]:

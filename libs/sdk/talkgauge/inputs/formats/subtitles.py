@@ -33,7 +33,7 @@ def read(lines: Iterable[str]) -> pb.Conversation:
     for start, end, text in cues:
         speaker = carried
         for line in text:
-            if voices := _VOICE.split(line)[1:]:
+            if voices := "<v" in line and _VOICE.split(line)[1:]:
                 pieces = [
                     (speaker, _VOICE.split(line)[0]),
                     *zip(voices[::2], voices[1::2], strict=True),
@@ -72,16 +72,17 @@ def _cues(lines: Iterable[str]) -> Iterator[_Cue]:
                 # The line before is this cue's number or name.
                 if in_text and cue[2] and cue[2][-1].isdigit():
                     cue[2].pop()
-                cue[2].extend(_stray(block[:-1]))
+                if len(block) > 1:
+                    cue[2].extend(_stray(block[:-1]))
                 yield cue
             times = timing.groups()
             cue, block, in_text = (_seconds(*times[:4]), _seconds(*times[4:]), []), [], True
         elif ">" in line and _BAD_TIMING.match(line):
             raise ValueError(f"line {number}: expected times as in 00:01:02,500 --> 00:01:04,000")
         elif not line:
-            if cue:
+            if cue and block:
                 cue[2].extend(_stray(block))
-            elif _stray(block):
+            elif block and _stray(block):
                 raise ValueError(f"line {number - len(block)}: this text has no times above it")
             block, in_text = [], False
         elif in_text and cue:
@@ -108,7 +109,7 @@ def _labelled(line: str, speaker: str, any_name: bool) -> tuple[str, str]:
 
 
 def _plain(text: str) -> str:
-    return html.unescape(_MARKUP.sub("", text)).strip()
+    return html.unescape(_MARKUP.sub("", text) if "<" in text or "{" in text else text).strip()
 
 
 def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:

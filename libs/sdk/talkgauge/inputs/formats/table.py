@@ -117,7 +117,7 @@ class _RowReader:
                 raise ValueError(f"line {row[0]}: {error}") from None
         if not self._has_tools:
             conversation.tools_captured = False
-        unread.note(conversation, [(name, list(each)) for name, each in values.items()])
+        unread.note(conversation, [(name, list(each)) for name, each in values.items() if each])
         return conversation
 
     def _add(
