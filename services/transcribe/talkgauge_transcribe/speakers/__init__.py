@@ -1,0 +1,1 @@
+"""Tells two voices apart, and says which is the agent."""

@@ -1,0 +1,1 @@
+"""Whisper on this machine, run by CTranslate2."""
