@@ -94,5 +94,5 @@ def rates(scenario, trials):
 
 if __name__ == "__main__":
     for each in ALIKE + SHIFTED:
-        alarms, unsure = rates(each, 200 if each.shift else 500)
+        alarms, unsure = rates(each, 200 if each.shift or each.metrics > 1 else 500)
         print(f"{each}: regression {alarms:.1%}, inconclusive {unsure:.1%}", flush=True)

@@ -210,6 +210,14 @@ def test_files_given_the_wrong_way_round(tmp_path):
     assert "Conversations are read from" in run_cli("eval", "s.yaml", "s.yaml", cwd=tmp_path).stderr
 
 
+def test_files_that_were_not_read_are_counted(tmp_path):
+    (tmp_path / "more").mkdir()
+    write_lines(tmp_path / "more/call.jsonl", [{"id": "other", "metadata": {"wait": 1}}])
+    (tmp_path / "more/calls.xlsx").write_bytes(b"PK")
+    run = run_eval(tmp_path, [WAIT], waits(1), "more")
+    assert "1 file was not read (1 .xlsx): more/calls.xlsx" in run.stdout
+
+
 def test_advice_on_audio_and_the_speech_model_are_each_said_once():
     record = RunSummary("run", [], None, print)
     skipped = {"status": "STATUS_SKIPPED", "reason": f"no audio; {NEVER_AVAILABLE}"}

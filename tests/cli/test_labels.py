@@ -72,7 +72,6 @@ def test_a_lone_judge_needs_no_naming(read):
         ("id,steps_met\na,67\n", "number from 0 to 1"),
         ("id,steps_met\na,0,5\n", "more cells than the header"),
         ("id,topic\na,Lost cards\n", "Did you mean 'Lost card'"),
-        ("id,topic\na,Café\n".encode("cp1252"), "Save the file as UTF-8"),
         ("id,polite\na,yes\na,no\n", ":3: a already has another label"),
         ("id,polite\n,yes\n", "no conversation_id"),
         ("id,polite,Polite\na,yes,no\n", "two columns"),
@@ -100,3 +99,10 @@ def test_whatever_a_csv_writer_writes(read, ratings, delimiter, note):
     writer.writerow(["notes", "conversation_id", "rating"])
     writer.writerows([note, *row] for row in ratings.items())
     assert read(text.getvalue()) == {"rating": ratings}
+
+
+def test_a_sheet_saved_in_a_windows_code_page_is_read(tmp_path):
+    path = tmp_path / "labels.csv"
+    path.write_bytes("conversation_id;polite\r\ncafé-1;yes\r\n'007;no\r\n".encode("cp1252"))
+    labels = read_labels(path, {"polite": Judge(binary={})})
+    assert labels.by_metric == {"polite": {"café-1": "YES", "007": "NO"}}

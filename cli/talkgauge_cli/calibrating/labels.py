@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from talkgauge import InputError, jsontext
 from talkgauge.errors import suggest
+from talkgauge.inputs.textfile import decode
 from talkgauge.v1.judge_pb2 import Composite, Judge
 from talkgauge_cli.exporting.spreadsheet import from_text
 
@@ -39,9 +39,10 @@ class Labels:
 
 def read_labels(path: Path, judges: Mapping[str, Judge]) -> Labels:
     """One column for each metric, or else a `label` column, with `metric` if there are several."""
-    data = path.read_bytes()
-    # A byte that is not Unicode can spoil only a note, as ids and labels must match known ones.
-    text = data.decode(json.detect_encoding(data), "replace")
+    try:
+        text = decode(path.read_bytes())
+    except ValueError as error:
+        raise InputError(str(path), str(error)) from None
     is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or text.lstrip()[:1] == "{"
     labels, columns = Labels(), dict[str, None]()
     for place, cells in (_json_rows if is_json else _csv_rows)(text, str(path)):
@@ -95,7 +96,7 @@ def _answer(cell: str, judge: Judge) -> Answer:
         alike = [cell] if cell in names else [n for n in names if _fold(n) == _fold(cell)]
         if len(alike) == 1:
             return alike[0]
-        raise ValueError("Save the file as UTF-8." if "\ufffd" in cell else suggest(cell, names))
+        raise ValueError(suggest(cell, names))
     if judge.composite.reporting == Composite.REPORTING_ALL_MET:
         cell = {"YES": "1", "NO": "0"}.get(_BINARY.get(cell.lower(), ""), cell)
     if not (match := _NUMBER.fullmatch(_fold(cell).replace("\N{MINUS SIGN}", "-"))):

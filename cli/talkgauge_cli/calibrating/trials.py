@@ -10,6 +10,8 @@ import click
 
 from talkgauge import Client, Conversation, Evaluation, InputError, Result, Suite, TalkgaugeError
 from talkgauge.errors import suggest
+from talkgauge.inputs.conversations import Conversations
+from talkgauge.results.phrases import printable
 from talkgauge.v1.evaluator_pb2 import EvaluateResponse
 from talkgauge.v1.judge_pb2 import Judge
 from talkgauge_cli.calibrating.labels import Answer, as_answer
@@ -50,7 +52,7 @@ def choose(judges: Collection[str], names: Sequence[str]) -> list[str]:
     return [name for name in judges if name in names or not names]
 
 
-def gather(conversations: Iterable[Conversation | InputError]) -> list[Conversation]:
+def gather(conversations: Conversations) -> list[Conversation]:
     """All of them, or an error before anything is spent."""
     found: dict[str, Conversation] = {}
     for each in conversations:
@@ -58,6 +60,8 @@ def gather(conversations: Iterable[Conversation | InputError]) -> list[Conversat
             raise each
         if (twin := found.setdefault(each.id, each)) is not each:
             raise InputError(each.source, f"the id '{each.id}' is also that of {twin.source}")
+    if conversations.unread:
+        click.echo(printable(f"Warning: {conversations.unread}"), err=True)
     if not found:
         raise TalkgaugeError("no conversations were found")
     return list(found.values())

@@ -1,10 +1,10 @@
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
-from talkgauge import Client, Conversation, InputError, jsontext, load_suite
+from talkgauge import Client, jsontext, load_suite
+from talkgauge.inputs.conversations import Conversations
 from talkgauge_cli import tables
 from talkgauge_cli.calibrating.options import labels_for, with_trial_options
 from talkgauge_cli.calibrating.trials import Trials, choose, gather, judges_of
@@ -55,7 +55,7 @@ from talkgauge_cli.number_option import Number
 def command(
     client: Client,
     suite_file: str,
-    conversations: Iterator[Conversation | InputError],
+    conversations: Conversations,
     only: tuple[str, ...],
     runs: int,
     goal: float,

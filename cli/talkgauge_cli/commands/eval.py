@@ -1,13 +1,13 @@
 import os
 import signal
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
-from talkgauge import Client, Conversation, InputError
+from talkgauge import Client
+from talkgauge.inputs.conversations import Conversations
 from talkgauge.results.phrases import count_text
 from talkgauge.results.summary import verdict
 from talkgauge_cli.connection import with_client
@@ -58,7 +58,7 @@ _NOT_WRITTEN = (".xlsx", ".xls", ".ods")
 def command(
     client: Client,
     suite: str,
-    conversations: Iterator[Conversation | InputError],
+    conversations: Conversations,
     output: Path | None,
     resume: bool,
     report: Path | None,
@@ -110,7 +110,7 @@ def command(
         terminal.say(line)
     writers: list[JUnit | Page] = [JUnit(junit, record)] if junit else []
     if report:
-        writers.append(Page(report, record, audio_mb))
+        writers.append(Page(report, record, audio_mb, given["allow_host"]))
     sheet = Table(table) if table else None
     scoring = Scoring(client, chosen, record, store, sheet, [writer.add for writer in writers])
     # CI systems cancel a job with SIGTERM.
@@ -129,6 +129,7 @@ def command(
         if sheet and record.summary.conversations:
             sheet.finish()
 
+    record.unread = str(conversations.unread) if conversations.unread else ""
     if store and store.resumed:
         kept = count_text(scoring.kept, "conversation")
         changed = f", and {scoring.changed:,} had changed" * bool(scoring.changed)

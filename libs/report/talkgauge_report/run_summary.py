@@ -48,6 +48,8 @@ class RunSummary:
         self.summary = Summary()
         self.first: list[Evaluation] = []
         self.faults: list[str] = []
+        self.unread = ""
+        """A sentence about the files that were passed over, if any were."""
         self.versions: set[str] = set()
         self._groups: dict[str, Summary] = {}
         self._keys: dict[str, None] = {}
@@ -105,6 +107,8 @@ class RunSummary:
             for kind, found in (("definitions", tally.definitions), ("models", tally.models))
             if len(found - {""}) > 1
         ]
+        if self.unread:
+            cautions.append(self.unread)
         if most := max((tally.without_recording for tally in self.summary), default=0):
             cautions.append(f"{count_text(most, 'conversation')} {_SUPPLY_AUDIO}")
         if transcribed := [tally for tally in self.summary if tally.speech_models]:

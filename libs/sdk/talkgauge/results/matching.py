@@ -6,6 +6,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from talkgauge import jsontext
+from talkgauge.inputs.formats.parts import is_secret
 from talkgauge.results.conversation_hash import call_of, conversation_hash
 from talkgauge.results.evaluation import Evaluation
 from talkgauge.v1.conversation_pb2 import Conversation
@@ -55,7 +56,9 @@ def _as_first_read(conversation: Conversation, saved: Evaluation) -> Iterator[Co
     for span in old.spans:
         span.ClearField("trace_id")
     then, now = saved.metadata, Evaluation(conversation, saved.proto).metadata
-    if then.items() < now.items():
+    # Readers now add keys to an export's metadata, and drop those named like secrets.
+    kept = {key: value for key, value in then.items() if key in now or not is_secret(key)}
+    if then != now and kept.items() <= now.items():
         old.metadata_json = jsontext.dumps(then) if then else ""
     yield old
     old.ClearField("start_unix_seconds")
