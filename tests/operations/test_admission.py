@@ -1,5 +1,6 @@
 import asyncio
 import queue
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import grpc
@@ -15,6 +16,7 @@ from talkgauge.v1.evaluator_pb2_grpc import EvaluatorServiceStub
 from talkgauge_common.serving.capacity import Capacity, Claim
 from tests.support.metrics import field, numbered, suite
 from tests.support.processes import Server, split_services
+from tests.support.waiting import wait_until
 
 SUITE = suite(field("n"))
 
@@ -129,3 +131,35 @@ async def test_stalled_uploads_make_way_for_a_small_request(held, stalled):
     assert refused.exception().retry_after
     arrived.set()
     assert (await asyncio.gather(*slow, return_exceptions=True))[:4] == [True] * 4
+
+
+def test_a_stalled_upload_gives_its_room_to_one_that_waits(small):
+    stalled = OpenStream(small)
+    for _ in range(8):
+        stalled.send(chunk={"data": bytes(MIB)})
+    assert any(retry_hint(small, MIB) for _ in range(2000))
+    waiting = OpenStream(small)
+    waiting.send(chunk={"data": bytes(MIB)})
+    waiting.send(conversation={"metadata_json": '{"n": 7}', "recordings": [{}]})
+    assert waiting.finish()[0].response.results[0].number == 7
+    with pytest.raises(grpc.RpcError, match="stalled"):
+        stalled.finish()
+
+
+def test_a_wait_for_room_ends_at_the_callers_timeout(small):
+    trickling = OpenStream(small)
+    for _ in range(8):
+        trickling.send(chunk={"data": bytes(MIB)})
+    assert any(retry_hint(small, MIB) for _ in range(2000))
+    items = [
+        {"start": {"suite": SUITE, "options": {"timeout_seconds": 0.2}}},
+        {"chunk": {"data": bytes(MIB)}},
+        {"conversation": {"recordings": [{}]}},
+    ]
+    with ThreadPoolExecutor(1) as pool:
+        requests = (pb.EvaluateStreamRequest(**item) for item in items)
+        answers = pool.submit(list, small.EvaluateStream(requests))
+        wait_until(lambda: trickling.send(chunk={"data": b"x"}) or answers.done())
+    [result] = answers.result()[0].response.results
+    assert ("no room" in result.reason, result.retryable) == (True, True)
+    trickling.finish()

@@ -17,13 +17,14 @@ import soundfile
 import talkgauge
 from talkgauge.inputs import formats
 from talkgauge.limits import MIB
-from talkgauge.v1.evaluator_pb2 import EvaluateRequest, ValidateRequest
+from talkgauge.v1.evaluator_pb2 import EvaluateRequest, EvaluateStreamRequest, ValidateRequest
 from talkgauge.v1.evaluator_pb2_grpc import EvaluatorServiceStub
 from tests.support.metrics import field, suite
-from tests.support.processes import Server
+from tests.support.processes import Server, split_services
 
 SUITE = suite(field("n"), {"name": "loud", "audio": {"loudness": {}}})
 CHECK = suite(field("n"))
+_STREAM = "/talkgauge.v1.EvaluatorService/EvaluateStream"
 DEEP = "[" * MIB + "]" * MIB
 
 
@@ -49,6 +50,7 @@ def capped(server, mib=300, cpu_seconds=10):
     memory, seconds = held("VmRSS"), server.cpu_seconds()
     yield
     assert server.cpu_seconds() - seconds < cpu_seconds
+    print(f"peak memory: {held('VmHWM'):.0f} MiB")
     assert held("VmHWM") - memory < mib
 
 
@@ -129,3 +131,31 @@ def test_refused_requests_are_not_kept(server):
         for _ in range(20):
             with pytest.raises(grpc.RpcError, match="metadata"):
                 evaluate(server, metadata_json="{", source="x" * 25 * MIB)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("streams", [32, 96])
+def test_many_streams_with_large_inline_recordings(streams):
+    start = EvaluateStreamRequest(start={"suite": SUITE}).SerializeToString()
+    recording = {"data": bytes(50 * MIB), "channels": [1]}
+    large = EvaluateStreamRequest(conversation={"recordings": [recording]}).SerializeToString()
+    together = threading.Barrier(streams)
+
+    def requests():
+        yield start
+        together.wait()
+        yield large
+
+    def send(address):
+        with grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1)]) as channel:
+            try:
+                return len(list(channel.stream_stream(_STREAM)(requests())))
+            except grpc.RpcError as error:
+                return error.code()
+
+    with split_services("checks", "audio") as servers, ThreadPoolExecutor(streams) as pool:
+        gateway = servers["gateway"]
+        with capped(gateway, mib=2500, cpu_seconds=60):
+            outcomes = set(pool.map(send, [gateway.address] * streams))
+    assert 1 in outcomes
+    assert outcomes <= {1, grpc.StatusCode.RESOURCE_EXHAUSTED}

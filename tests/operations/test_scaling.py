@@ -2,12 +2,15 @@ import json
 import time
 from functools import partial
 
+import pytest
+
 import talkgauge
 from tests.support.dns import name_server
 from tests.support.metrics import field, numbered, suite
 from tests.support.ports import reserved_address
 from tests.support.processes import Server
 from tests.support.prometheus import total
+from tests.support.waiting import wait_until
 from tests.support.web import WebServer
 
 
@@ -30,6 +33,25 @@ def test_a_replica_added_while_running_gets_traffic():
                         return
                     time.sleep(0.1)
     raise AssertionError("the new replica got no traffic")
+
+
+@pytest.mark.slow
+def test_a_name_that_did_not_resolve_is_asked_for_again_without_backing_off():
+    hosts, metrics = [], suite(field("n"))
+    with name_server(hosts, asked := []) as name, Server("checks") as checks:
+        target = f"{name}:{checks.address.rpartition(':')[2]}"
+        with (
+            Server("gateway", checks_address=target) as gateway,
+            talkgauge.connect(gateway.address) as client,
+        ):
+
+            def works():
+                return client.evaluate({"metadata": {"n": 1}}, metrics)["n"].number == 1
+
+            # Left to its own back-off, gRPC takes over two minutes to ask this often.
+            wait_until(lambda: not works() and len(asked) >= 11, 60)
+            hosts.append("127.0.0.1")
+            wait_until(works)
 
 
 def test_a_large_suite_is_sent_only_to_a_replica_that_lacks_it():

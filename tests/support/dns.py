@@ -7,13 +7,15 @@ from dnslib.server import DNSLogger, DNSServer
 
 
 @contextmanager
-def name_server(hosts):
+def name_server(hosts, asked=None):
     """Gives the gRPC target, less its port, of a name whose addresses are the list `hosts`."""
 
     class Resolver:
         def resolve(self, request, handler):
             reply = request.reply()
             if request.q.qtype == QTYPE.A:
+                if asked is not None:
+                    asked.append(request.q.qname)
                 reply.add_answer(*(RR(request.q.qname, rdata=A(host), ttl=0) for host in hosts))
             return reply
 

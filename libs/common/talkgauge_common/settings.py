@@ -65,6 +65,8 @@ class CommonSettings(BaseSettings):
     """Calls served at once. Further ones are refused, with a hint when to retry."""
     max_request_mib: int = Field(256, ge=1)
     """MiB of requests held at once. Further large calls are refused, and streams wait."""
+    max_memory_mib: int = Field(1536, ge=1)
+    """While the process holds more than this and is growing fast, streams are told to retry."""
     max_connection_age_seconds: int = Field(30, ge=1)
     """How often callers reconnect, which is when they find new replicas. No call is cut."""
     shutdown_grace_seconds: float = Field(130, ge=0)

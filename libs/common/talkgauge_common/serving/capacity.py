@@ -17,9 +17,10 @@ T = TypeVar("T")
 
 # The count alone bounds requests this small, so that audio cannot crowd out cheap checks.
 _SMALL_BYTES = MIB // 4
+_LARGE_BYTES = 8 * MIB
 _STALL_SECONDS = 2
 _READS_AT_ONCE = 8
-_LOOK_SECONDS, _MOST_LOOKS = 0.025, 80
+_POLL_SECONDS, _MOST_POLLS = 0.025, 80
 
 
 def busy(cause: str) -> RequestError:
@@ -37,10 +38,11 @@ class Capacity:
         self.requests = 0
         self.bytes = 0
         self._reads = asyncio.Semaphore(_READS_AT_ONCE)
-        self._patient_reads = 0
+        self._unlimited_reads = 0
         self.over: Claim | None = None
         self.freed = asyncio.Event()
         self.waiting = 0
+        """The bytes that claims are waiting to add."""
         self.refused_at = -math.inf
 
     @property
@@ -57,34 +59,34 @@ class Capacity:
         self.requests -= 1
 
     async def read(self, start: Callable[[], Awaitable[T]]) -> T:
-        """A request's size is known only once it is in, so only a few are read at once.
+        """A unary request's size is known only once it is in, so only a few are read at once.
 
-        Half of those may take any time. The rest must make way, as small ones may be waiting.
+        Half of those reads have no time limit. The others are refused if they hold up the queue.
         """
         async with self._reads:
             arriving = start()
-            if self._patient_reads == _READS_AT_ONCE // 2:
+            if self._unlimited_reads == _READS_AT_ONCE // 2:
                 arriving = asyncio.ensure_future(arriving)
                 try:
-                    await self._hurry(arriving)
+                    await self._wait_with_limit(arriving)
                 except BaseException:
                     arriving.cancel()
                     raise
-            self._patient_reads += 1
+            self._unlimited_reads += 1
             try:
                 return await arriving
             finally:
-                self._patient_reads -= 1
+                self._unlimited_reads -= 1
 
-    async def _hurry(self, arriving: asyncio.Future[T]) -> None:
-        """Until the request is in, or may take its time."""
-        # Looks are counted rather than time, so that a loop that was held up refuses nobody.
-        for looks in itertools.count(1):
-            await asyncio.wait([arriving], timeout=_LOOK_SECONDS)
-            if arriving.done() or self._patient_reads < _READS_AT_ONCE // 2:
+    async def _wait_with_limit(self, arriving: asyncio.Future[T]) -> None:
+        """Until the request is in, or a place without a limit is free."""
+        # Polls are counted rather than seconds, so that a stalled event loop refuses nobody.
+        for polls in itertools.count(1):
+            await asyncio.wait([arriving], timeout=_POLL_SECONDS)
+            if arriving.done() or self._unlimited_reads < _READS_AT_ONCE // 2:
                 return
             nearly_full = self.bytes >= self.max_bytes * 3 / 4
-            if (nearly_full and looks >= 2) or (self._reads.locked() and looks >= _MOST_LOOKS):
+            if (nearly_full and polls >= 2) or (self._reads.locked() and polls >= _MOST_POLLS):
                 raise busy("too many large requests are arriving")
 
 
@@ -106,12 +108,15 @@ class Claim:
     async def wait(self, size: int) -> None:
         """Grow the claim when there is room."""
         while not self._grow(size):
+            # What waits is in memory already, so it needs a bound of its own.
+            if size > _LARGE_BYTES and self._capacity.waiting + size > self._capacity.max_bytes:
+                raise busy("too many large messages are waiting")
             self._capacity.freed.clear()
-            self._capacity.waiting += 1
+            self._capacity.waiting += size
             try:
                 await self._capacity.freed.wait()
             finally:
-                self._capacity.waiting -= 1
+                self._capacity.waiting -= size
 
     async def wait_until(self, size: int, deadline: Callable[[], float]) -> bool:
         """As `wait`, but False if there is no room by the deadline."""

@@ -70,8 +70,15 @@ class _Method:
                     yield reply.SerializeToString()
 
     async def _requests(self, context: Context, claim: Claim | None) -> AsyncIterator[Any]:
-        while isinstance(data := await context.read(), bytes):
-            yield self._parse(data, claim)
+        while True:
+            # An upload with a claim comes from the gateway, in chunks.
+            arriving = context.read() if claim else self._service.arrivals.read(context.read())
+            if not isinstance(data := await arriving, bytes):
+                return
+            # Popped, so that this frame keeps nothing while the next message is awaited.
+            parsed = [self._parse(data, claim)]
+            del data
+            yield parsed.pop()
 
     def _parse(self, data: object, claim: Claim | None) -> Any:
         if not isinstance(data, bytes):

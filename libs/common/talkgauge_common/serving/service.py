@@ -8,6 +8,7 @@ from talkgauge.limits import MIB
 from talkgauge.transport.rpcs import Duplex, Q, R, Route, Rpc, Unary, Upload
 from talkgauge.v1.worker_pb2 import ScoreRequest, ScoreResponse
 from talkgauge_common.outcomes import Failure
+from talkgauge_common.serving.arrivals import Arrivals
 from talkgauge_common.serving.capacity import Capacity
 from talkgauge_common.settings import CommonSettings
 
@@ -53,6 +54,7 @@ class Service:
 
     def __init__(self, settings: CommonSettings) -> None:
         self.capacity = Capacity(settings.max_requests, settings.max_request_mib * MIB)
+        self.arrivals = Arrivals(settings.max_memory_mib * MIB)
 
     def routes(self) -> list[Route]:
         """The RPCs that it serves."""

@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 _THREAD = "talkgauge-loop"
 _PAGE, _PAGES_AHEAD = 64, 4
-"""Room for evaluations is handed back a page at a time, as waking the loop is dear."""
+"""Back-pressure is released for this many evaluations at once, as waking the loop is slow."""
 
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _loops_lock = threading.Lock()

@@ -98,7 +98,7 @@ class Session:
                         yield entry, pb.EvaluateResponse() if entry.error else answer.response
                 return
             except RequestError as error:
-                # A stream that was idle, or lasted, ended the last outage without an answer.
+                # A stream that was idle or ran for long shows that the last outage had ended.
                 if not (sent or self._waiting) or time.monotonic() - began > RESTART_SECONDS:
                     give_up = math.inf
                 give_up = min(give_up, time.monotonic() + RESTART_SECONDS)

@@ -56,7 +56,10 @@ async def ungrouped(messages: AsyncIterator[Item]) -> AsyncGenerator[Item, None]
     async for message in messages:
         rest: list[Any] = list(message.more)
         message.ClearField("more")
-        for item in (message, *rest):
+        yield message
+        # It may be large, and the next may be long in coming.
+        del message
+        for item in rest:
             yield item
 
 

@@ -4,8 +4,9 @@ import asyncio
 import math
 import sys
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,10 @@ from talkgauge.errors import RequestError
 from talkgauge.limits import MAX_MESSAGE_BYTES
 from talkgauge.transport.rpcs import Duplex, Q, R, Rpc, Unary, Upload
 from talkgauge.transport.status import from_trailers
+
+_State = grpc.ChannelConnectivity
+_REOPEN_SECONDS = 2
+_LONGEST_CALL_SECONDS = 86_400
 
 _OPTIONS = {
     "grpc.max_receive_message_length": 4 * MAX_MESSAGE_BYTES,
@@ -61,26 +66,41 @@ class Remote:
         self._metadata = [("authorization", f"Bearer {token}")] if token else []
         self._methods: dict[Rpc[Any, Any], Any] = {}
         settings = list((_OPTIONS | (options or {})).items())
-        self._channel = (
-            grpc.aio.secure_channel(address, credentials, settings)
+        self._open: Callable[[], grpc.aio.Channel] = (
+            partial(grpc.aio.secure_channel, address, credentials, settings)
             if credentials
-            else grpc.aio.insecure_channel(address, settings)
+            else partial(grpc.aio.insecure_channel, address, settings)
         )
+        self._channel, self._opened_at = self._open(), time.monotonic()
+        self._closing: set[asyncio.Task[None]] = set()
 
     @property
     def connected(self) -> bool:
-        return self._channel.get_state(try_to_connect=True) == grpc.ChannelConnectivity.READY
+        state = self._channel.get_state(try_to_connect=True)
+        if (
+            state == _State.TRANSIENT_FAILURE
+            and time.monotonic() - self._opened_at > _REOPEN_SECONDS
+        ):
+            self._reopen()
+        return state == _State.READY
 
     async def ready(self, deadline: float) -> None:
-        if self.connected:
-            return
-        try:
-            await asyncio.wait_for(self._channel.channel_ready(), _timeout(deadline))
-        except TimeoutError:
-            message = (
-                f"cannot reach {self._address}: check that it is running, and the TLS settings"
-            )
-            raise RequestError("UNAVAILABLE", message) from None
+        while not self.connected:
+            if self._opened_at == math.inf:
+                raise RequestError("UNAVAILABLE", "the connection was closed")
+            if (seconds := min(deadline - time.monotonic(), _REOPEN_SECONDS / 4)) <= 0:
+                advice = "check that it is running, and the TLS settings"
+                raise RequestError("UNAVAILABLE", f"cannot reach {self._address}: {advice}")
+            with suppress(TimeoutError, grpc.aio.UsageError):
+                await asyncio.wait_for(self._channel.channel_ready(), seconds)
+
+    def _reopen(self) -> None:
+        """After a name fails to resolve, gRPC waits up to 2 minutes. A new channel asks at once."""
+        # Calls may still be running on a connection that is being drained.
+        self._closing.add(task := asyncio.create_task(self._channel.close(_LONGEST_CALL_SECONDS)))
+        task.add_done_callback(self._closing.discard)
+        self._channel, self._opened_at = self._open(), time.monotonic()
+        self._methods.clear()
 
     async def call(self, rpc: Unary[Q, R], request: Q, deadline: float) -> R:
         try:
@@ -104,6 +124,7 @@ class Remote:
                 yield response
 
     async def close(self) -> None:
+        self._opened_at = math.inf
         await self._channel.close()
 
     def _start(self, kind: Any, rpc: Rpc[Q, R], request: Q | None, deadline: float) -> Any:
