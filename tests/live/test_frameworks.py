@@ -35,7 +35,7 @@ async def make_call(framework, gateway, monitor, audio):
     import talkgauge
 
     agent = importlib.import_module(f"tests.support.{framework}_agent")
-    hook = importlib.import_module(f"talkgauge.live.{framework}")
+    hook = importlib.import_module(f"talkgauge.agents.{framework}")
     found, attached = [], []
     options = {
         "on_finding": found.append,

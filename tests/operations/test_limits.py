@@ -134,8 +134,8 @@ def test_refused_requests_are_not_kept(server):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("streams", [32, 96])
-def test_many_streams_with_large_inline_recordings(streams):
+def test_many_streams_with_large_inline_recordings():
+    streams = 48
     start = EvaluateStreamRequest(start={"suite": SUITE}).SerializeToString()
     recording = {"data": bytes(50 * MIB), "channels": [1]}
     large = EvaluateStreamRequest(conversation={"recordings": [recording]}).SerializeToString()

@@ -36,7 +36,7 @@ async def serve(name: str | None, overrides: Mapping[str, Any]) -> None:
     """Serve one service, or with no name all of them."""
     from talkgauge_common.serving import server
 
-    settings = _all_settings(overrides) if name is None else {name: _settings(name, overrides)}
+    settings = _all_settings(overrides) if name is None else {name: read_settings(name, overrides)}
     own = settings[name or "gateway"]
     module = _load(name or "gateway")
     telemetry.start_logging(name or "all", own.log_level)
@@ -71,10 +71,10 @@ def _all_settings(overrides: Mapping[str, Any]) -> dict[str, Any]:
     known = {field for name in SERVICES for field in settings_class(name).model_fields}
     for key in overrides.keys() - known:
         raise TalkgaugeError(f"there is no setting '{key}'. {suggest(key, known)}")
-    return {name: _settings(name, overrides) for name in SERVICES}
+    return {name: read_settings(name, overrides) for name in SERVICES}
 
 
-def _settings(name: str, overrides: Mapping[str, Any]) -> Any:
+def read_settings(name: str, overrides: Mapping[str, Any]) -> Any:
     try:
         return settings_class(name)(**overrides)
     except ValidationError as error:

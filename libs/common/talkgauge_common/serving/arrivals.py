@@ -5,8 +5,9 @@ being sent 64 MiB. Only the process's own memory shows the difference.
 """
 
 import asyncio
+import math
 import os
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -17,19 +18,35 @@ from talkgauge_common.serving.capacity import busy
 T = TypeVar("T")
 
 _CHECK_SECONDS = 0.025
-_FAST_GROWTH = 4 * MIB
+_FAST_GROWTH = MIB
 """Between two checks."""
+_LARGE_READS_AT_ONCE = 4
+_IDLE_SECONDS = 0.2
 _SPARED = 2
 """The oldest reads go on, so that callers who all retry still get through."""
 
 
 class Arrivals:
-    """Refuses the streams that are being read while memory is past its limit and growing fast."""
+    """Reads a few large messages at once, and refuses streams if memory still passes its limit."""
 
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
         self._reads: dict[asyncio.Timeout, None] = {}
         self._checking = False
+        self._large_reads = asyncio.Semaphore(_LARGE_READS_AT_ONCE)
+
+    async def read_large(self, start: Callable[[], Awaitable[T]]) -> T:
+        """For a message that may well be large. It takes its turn, unless it proves to be idle."""
+        async with self._large_reads:
+            task, before = asyncio.ensure_future(self.read(start())), -math.inf
+            try:
+                while not task.done() and (now := _resident_bytes()) - before > _FAST_GROWTH:
+                    await asyncio.wait([task], timeout=_IDLE_SECONDS)
+                    before = now
+            except BaseException:
+                task.cancel()
+                raise
+        return await task
 
     async def read(self, arriving: Awaitable[T]) -> T:
         try:

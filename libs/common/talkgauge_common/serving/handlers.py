@@ -15,6 +15,8 @@ from google.protobuf.message import DecodeError, Message
 from pydantic import SecretStr
 
 from talkgauge.errors import RequestError
+from talkgauge.limits import CHUNK_BYTES
+from talkgauge.transport import rpcs
 from talkgauge.transport.rpcs import Duplex, Rpc, Unary, Upload
 from talkgauge.transport.status import short_message, to_trailers
 from talkgauge_common import telemetry
@@ -70,11 +72,19 @@ class _Method:
                     yield reply.SerializeToString()
 
     async def _requests(self, context: Context, claim: Claim | None) -> AsyncIterator[Any]:
+        arrivals = self._service.arrivals
+        # A stream's opening messages may be large, and so may one that follows a large one.
+        maybe_large = 2 if self._rpc is rpcs.EVALUATE_STREAM else 0
         while True:
-            # An upload with a claim comes from the gateway, in chunks.
-            arriving = context.read() if claim else self._service.arrivals.read(context.read())
-            if not isinstance(data := await arriving, bytes):
+            if claim:
+                data = await context.read()
+            elif maybe_large:
+                data = await arrivals.read_large(context.read)
+            else:
+                data = await arrivals.read(context.read())
+            if not isinstance(data, bytes):
                 return
+            maybe_large = max(maybe_large - 1, len(data) > 2 * CHUNK_BYTES)
             # Popped, so that this frame keeps nothing while the next message is awaited.
             parsed = [self._parse(data, claim)]
             del data

@@ -1,5 +1,6 @@
 """The contract's form in files: plain dicts and lists, with short enum names and inline JSON."""
 
+import binascii
 import difflib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -197,9 +198,7 @@ def _scalar(field: FieldDescriptor, value: Any) -> Any:
     if field.type == field.TYPE_STRING:
         return _text(value)
     if field.type == field.TYPE_BYTES:
-        if not isinstance(value, bytes):
-            raise FieldError("", f"expected bytes, not {kind_of(value)}")
-        return value
+        return _bytes(value)
     if field.type == field.TYPE_BOOL:
         if str(value).strip().lower() not in ("true", "false"):
             raise FieldError("", f"expected true or false, not {kind_of(value)}")
@@ -212,6 +211,16 @@ def _text(value: Any, path: str = "") -> str:
         advice = ". Put it in quotes" if isinstance(value, bool | float | Mapping) else ""
         raise FieldError(path, f"expected text, not {kind_of(value)}{advice}")
     return str(value)
+
+
+def _bytes(value: Any) -> bytes:
+    """JSON has no bytes, so there they are written in base64."""
+    if isinstance(value, bytes):
+        return value
+    try:
+        return binascii.a2b_base64("".join(str.split(value)), strict_mode=True)
+    except (TypeError, ValueError):
+        raise FieldError("", f"expected bytes or base64, not {kind_of(value)}") from None
 
 
 def _number(value: Any, *, whole: bool) -> float:

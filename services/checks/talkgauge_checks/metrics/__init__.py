@@ -7,12 +7,14 @@ from talkgauge.v1 import check_pb2 as pb
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_checks.kinds import Check
 from talkgauge_checks.metrics.api_state import api_state
+from talkgauge_checks.metrics.latency_breakdown import latency_breakdown
 from talkgauge_checks.metrics.metadata_field import metadata_field
 from talkgauge_checks.metrics.observation_match import observation_match
 from talkgauge_checks.metrics.regex import regex
 from talkgauge_checks.metrics.repetition import repetition
 from talkgauge_checks.metrics.tool_calls import tool_calls
 from talkgauge_checks.metrics.trace import trace
+from talkgauge_checks.metrics.transcript_accuracy import transcript_accuracy
 from talkgauge_checks.metrics.words_per_message import words_per_message
 
 METRICS: dict[type, Callable[[Any, MetricPlan], Check]] = {
@@ -23,5 +25,7 @@ METRICS: dict[type, Callable[[Any, MetricPlan], Check]] = {
     pb.ObservationMatch: observation_match,
     pb.ToolCalls: tool_calls,
     pb.Trace: trace,
+    pb.LatencyBreakdown: latency_breakdown,
     pb.Repetition: repetition,
+    pb.TranscriptAccuracy: transcript_accuracy,
 }

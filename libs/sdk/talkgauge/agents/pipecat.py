@@ -7,9 +7,9 @@ from pipecat.observers.base_observer import BaseObserver, FramePushed
 from pipecat.processors.frame_processor import FrameDirection
 from pipecat.transports.base_output import BaseOutputTransport
 
+from talkgauge.agents.agent_call import AgentCall
 from talkgauge.client.aio import SuiteLike
 from talkgauge.client.blocking import Client
-from talkgauge.live.agent_call import AgentCall
 from talkgauge.results.evaluation import Evaluation
 
 

@@ -10,9 +10,9 @@ from livekit.agents import AgentSession
 from livekit.agents.voice import io
 
 from talkgauge import jsontext
+from talkgauge.agents.agent_call import TICK_SECONDS, AgentCall
 from talkgauge.client.aio import SuiteLike
 from talkgauge.client.blocking import Client
-from talkgauge.live.agent_call import TICK_SECONDS, AgentCall
 
 _ROLES = {"assistant": "agent", "user": "user"}
 

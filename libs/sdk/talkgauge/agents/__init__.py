@@ -1,0 +1,1 @@
+"""Hooks that attach live scoring to an agent framework. Each imports only its own."""
