@@ -106,12 +106,11 @@ def test_the_clock_and_the_end_of_the_call(sample):
     assert [(e["name"], e["start_seconds"]) for e in conversation["events"]] == [("call_ended", 13)]
 
 
-def test_retells_word_times_are_kept_only_when_whole():
+def test_a_word_without_times_leaves_no_hole():
     call = samples.retell()
-    del call["transcript_with_tool_calls"][0]["words"][2]["start"]
-    greeting, question = read(call)["messages"][:2]
-    assert ("words" in greeting, greeting["end_seconds"]) == (False, 2.5)
-    assert question["words"][-1] == {"text": "balance?", "start_seconds": 4.125, "end_seconds": 4.5}
+    del call["transcript_with_tool_calls"][1]["words"][1]["start"]
+    words = [tuple(word.values()) for word in read(call)["messages"][1]["words"]]
+    assert words == [("What", 3, 3.375), ("is my", 3.375, 4.125), ("balance?", 4.125, 4.5)]
 
 
 @pytest.mark.parametrize(("zero", "unit"), [(3, 1), ((samples.T0 + 3) * 1000, 1000)])

@@ -96,13 +96,18 @@ def test_a_sentence_across_cues_is_whole_and_a_colon_is_no_name(save):
     "text",
     [
         "speaker,text,start,end\nagent,Café,1.5,62\n",
-        "sep=;\r\nCalls of May;;;\r\n;;;\r\nRole;Message;Start;End\r\nAgent;Café;1,5;62,0\r\n;;;",
+        "sep=;\r\nCalls of May;;;\r\n;;;\r\nRole;Message;Start;End\r\nAgent;Café;1,5;62,0\r\n;;1,5;62",
         "who\tutterance\tstart_ms\tduration_ms\nBot\tCafé\t1,500\t60500".encode("utf-16"),
         'Speaker, Text, Start Time, End Time\nAI, "Café", 0:00:01.5, 1:02'.encode("cp1252"),
     ],
 )
 def test_a_table_as_spreadsheets_save_it(save, text):
     assert turns(*load_conversations(save("a.csv", text))) == [("agent", "Café", 1.5, 62)]
+
+
+def test_a_missing_time_costs_only_itself(save):
+    file = save("a.csv", "role,text,start,end\nuser,Hi,1,#N/A\nagent,Yes?,3,2")
+    assert turns(*load_conversations(file)) == [("user", "Hi", 1, None), ("agent", "Yes?", 3, None)]
 
 
 def test_a_table_of_many_conversations_in_any_order(save):

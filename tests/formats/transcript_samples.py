@@ -63,12 +63,15 @@ def amazon_transcribe_channels():
     return {"results": {"transcripts": [], "channel_labels": {"channels": channels}}}
 
 
-def deepgram_words():
-    words = [
+def _deepgram_words(who, words):
+    return [
         {"word": word.lower(), "punctuated_word": word, "start": start, "end": end, "speaker": who}
-        for who, *_, own in _turns(0, 1)
-        for word, start, end in own
+        for word, start, end in words
     ]
+
+
+def deepgram_words():
+    words = [word for who, *_, own in _turns(0, 1) for word in _deepgram_words(who, own)]
     text = " ".join(text for _, text, *_ in SPEECH)
     channel = {"alternatives": [{"transcript": text, "words": words}]}
     return {"metadata": {"request_id": "r", "duration": ENDED}, "results": {"channels": [channel]}}
@@ -78,7 +81,8 @@ def deepgram():
     value = deepgram_words()
     value["results"]["utterances"] = [
         {"speaker": who, "channel": 0, "transcript": text, "start": start, "end": end}
-        for who, text, start, end, _ in _turns(0, 1)
+        | {"words": _deepgram_words(who, words)}
+        for who, text, start, end, words in _turns(0, 1)
     ]
     return value
 

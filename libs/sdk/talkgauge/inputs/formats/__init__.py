@@ -14,7 +14,8 @@ from talkgauge import contract, jsontext
 from talkgauge.contract.proto_dict import FieldError, from_plain, kind_of
 from talkgauge.inputs.formats import chat, speakers
 from talkgauge.inputs.formats.chat_message import is_message
-from talkgauge.inputs.formats.parts import has_key, overlay
+from talkgauge.inputs.formats.overlay import overlay
+from talkgauge.inputs.formats.parts import has_key
 from talkgauge.v1 import conversation_pb2 as pb
 
 NAMES = contract.enum_names(pb.Format.DESCRIPTOR)

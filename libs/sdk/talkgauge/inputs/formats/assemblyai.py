@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from talkgauge.contract.proto_dict import FieldError
 from talkgauge.inputs.formats import parts, transcript, unread
+from talkgauge.inputs.formats.content import text_of
 from talkgauge.inputs.formats.transcript import Segment, label, seconds
 from talkgauge.v1 import conversation_pb2 as pb
 
@@ -50,7 +51,7 @@ def read(value: Mapping[str, Any]) -> pb.Conversation:
         segments = transcript.by_time(
             transcript.from_words((w.who(), w.timed()) for w in words if w.channel == channel)
             for channel in dict.fromkeys(word.channel for word in words)
-        ) or [Segment("", parts.text_of(value.get("text")), None, None)]
+        ) or [Segment("", text_of(value.get("text")), None, None)]
     conversation = parts.new_call(value.get("id"), None, parts.picked(value, ("language_code",)))
     transcript.fill(conversation, segments)
     unread.note(conversation, unread.beyond(_ENTRY_KEYS, utterances or ()))

@@ -8,7 +8,9 @@ from functools import lru_cache
 from typing import Any
 
 from talkgauge.contract.proto_dict import FieldError, from_plain, kind_of
-from talkgauge.inputs.formats.parts import add_call, first, result_of, text_of
+from talkgauge.inputs.formats import unread
+from talkgauge.inputs.formats.content import result_of, text_of
+from talkgauge.inputs.formats.parts import add_call, first
 from talkgauge.v1 import conversation_pb2 as pb
 
 # Bedrock and Gemini have no `type`: the block's key says what it is.
@@ -26,7 +28,6 @@ _BESIDE_ARGUMENTS = {
     *(*_ID, *_NAME, *_ARGUMENTS, *_OUTPUT),
     *("type", "index", "state", "step", "description", "reasoning", "turn", "error"),
 }
-_TEXT_KEYS = {"type", "text", "content"}
 _TEXT_TYPES = (None, "text", "input_text", "output_text")
 _THOUGHTS = {"thinking", "redacted_thinking", "reasoning"}
 
@@ -50,6 +51,8 @@ def read_blocks(blocks: Sequence[Any], conversation: pb.Conversation) -> None:
             results += read_call(body, message)
         elif kind == "result":
             results.append(_result(body, first(body, _RESULT)))
+        elif kind == "data":
+            unread.note(conversation, [("content", body.get("data"))])
         elif kind == "text":
             spoken.append(block)
     _finish(spoken, results, conversation)
@@ -89,14 +92,16 @@ def read_call(body: Mapping[str, Any], message: pb.Message) -> list[pb.Message]:
 
 def _only_text(block: Any) -> str | None:
     """The words of a plain block of text, which most messages are."""
-    if type(block) is dict and block.keys() <= _TEXT_KEYS and block.get("type") in _TEXT_TYPES:
-        text = block.get("text") or block.get("content")
-        return text if type(text) is str else None
-    return None
+    if type(block) is not dict or (kind := block.get("type")) not in _TEXT_TYPES:
+        return None
+    text = block.get("text") or block.get("content")
+    others = len(block) - 1 - bool(kind)
+    is_alone = not others or list(block.values()).count(None) == others
+    return text if is_alone and type(text) is str else None
 
 
 def _classified(block: Any) -> tuple[str, Any]:
-    """Whether it is text, a thought, a call or a result, and the object that has its fields."""
+    """Whether it is text, a thought, data, a call or a result, and the object with its fields."""
     if type(block) is not dict and not isinstance(block, Mapping):
         return "text", block
     if not _WRAPPERS.isdisjoint(block):
@@ -114,6 +119,8 @@ def _classified(block: Any) -> tuple[str, Any]:
 def _kind(name: str) -> str:
     if name.endswith(("tool_result", "tool-result", "tool_call_response", "_call_output")):
         return "result"
+    if name.startswith("data-"):
+        return "data"
     if name in _THOUGHTS or name.startswith("tool-approval"):
         return "thought"
     is_call = name.endswith(("tool_use", "tool_call", "function_call", "dynamic-tool"))

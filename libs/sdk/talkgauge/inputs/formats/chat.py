@@ -11,7 +11,8 @@ from talkgauge import jsontext
 from talkgauge.contract.proto_dict import FieldError, from_plain, keys_of, kind_of
 from talkgauge.inputs.formats import chat_message, unread
 from talkgauge.inputs.formats.chat_message import check_unknown, is_message, meant_key
-from talkgauge.inputs.formats.parts import first, is_secret, text_of
+from talkgauge.inputs.formats.content import text_of
+from talkgauge.inputs.formats.parts import first, is_secret
 from talkgauge.v1 import conversation_pb2 as pb
 
 OWN_KEYS = keys_of(pb.Conversation.DESCRIPTOR).keys()

@@ -10,7 +10,8 @@ from talkgauge import contract
 from talkgauge.contract.proto_dict import FieldError, from_plain, keys_of, kind_of
 from talkgauge.errors import suggest
 from talkgauge.inputs.formats import blocks, langchain, openai, speakers
-from talkgauge.inputs.formats.parts import ROLES, first, result_of, role_of, text_of
+from talkgauge.inputs.formats.content import result_of, text_of
+from talkgauge.inputs.formats.parts import ROLES, first, role_of
 from talkgauge.inputs.formats.unread import Unread
 from talkgauge.v1 import conversation_pb2 as pb
 

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from talkgauge import jsontext
 from talkgauge.contract.proto_dict import FieldError
 from talkgauge.inputs.formats import blocks, parts, unread
+from talkgauge.inputs.formats.content import result_of, text_of
 from talkgauge.v1 import conversation_pb2 as pb
 
 STEREO = (pb.CHANNEL_AGENT, pb.CHANNEL_USER)
@@ -98,7 +99,7 @@ def _read_entry(entry: _Entry, conversation: pb.Conversation) -> None:
     if role != pb.ROLE_TOOL:
         if content is entry.message is None and not (entry.tool_calls or entry.is_interrupted):
             raise FieldError("content", "is missing, and so is `message`")
-        message = parts.add_speech(conversation, role, parts.text_of(content), start, end)
+        message = parts.add_speech(conversation, role, text_of(content), start, end)
         if entry.is_interrupted:
             message.interrupted = True
         if entry.tool_calls:
@@ -114,7 +115,7 @@ def _read_entry(entry: _Entry, conversation: pb.Conversation) -> None:
             arguments, content = _arguments_and_result(content)
             caller = parts.add_speech(conversation, pb.ROLE_AGENT, None, start)
             parts.add_call(caller, entry.tool_call_id, entry.name, arguments)
-        message = parts.add_speech(conversation, role, parts.result_of(content), start, end)
+        message = parts.add_speech(conversation, role, result_of(content), start, end)
         message.tool_call_id, message.name = entry.tool_call_id or "", entry.name or ""
 
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 from talkgauge import jsontext
 from talkgauge.contract.proto_dict import FieldError
 from talkgauge.inputs.formats import parts, unread
+from talkgauge.inputs.formats.content import result_of, text_of
 from talkgauge.v1 import conversation_pb2 as pb
 
 STEREO = ()
@@ -129,7 +130,7 @@ def _read_entry(entry: _Entry, conversation: pb.Conversation) -> None:
     # Times are whole seconds and have no end. An invented end would pass for a latency.
     role, text, start = parts.role_of(entry.role), entry.message, entry.time_in_call_secs
     if not text and entry.multivoice_message:
-        text = parts.text_of(entry.multivoice_message.parts)
+        text = text_of(entry.multivoice_message.parts)
     if entry.source_medium == "dtmf":
         parts.add_event(conversation, "dtmf", start, digit=text)
     elif text or entry.tool_calls or (text == "" and not entry.tool_results):
@@ -149,7 +150,7 @@ def _add_results(
     results: list[_Result] | None, conversation: pb.Conversation, start: float | None
 ) -> None:
     for result in results or ():
-        text = parts.result_of(result.result_value)
+        text = result_of(result.result_value)
         message = parts.add_speech(conversation, pb.ROLE_TOOL, text, start)
         message.tool_call_id, message.name = result.request_id or "", result.tool_name or ""
         message.is_error = bool(result.is_error)

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from talkgauge.inputs.formats import parts, unread
+from talkgauge.inputs.formats.content import result_of, text_of
 from talkgauge.v1 import conversation_pb2 as pb
 
 STEREO = parts.USER_FIRST
@@ -139,21 +140,17 @@ def _read_item(item: _Item, conversation: pb.Conversation, origin: float, timed:
         start = _seconds(origin, speech.started_speaking_at if timed else item.created_at)
         end = _seconds(origin, speech.stopped_speaking_at)
         start = None if role == pb.ROLE_SYSTEM else start
-        message = parts.add_speech(conversation, role, parts.text_of(item.content), start, end)
+        message = parts.add_speech(conversation, role, text_of(item.content), start, end)
         if item.interrupted:
             message.interrupted = True
         return
     created = _seconds(origin, item.created_at)
     match item.type:
         case "function_call":
-            message = parts.add_speech(
-                conversation, pb.ROLE_AGENT, parts.text_of(item.content), created
-            )
+            message = parts.add_speech(conversation, pb.ROLE_AGENT, text_of(item.content), created)
             parts.add_call(message, item.call_id, item.name, item.arguments)
         case "function_call_output":
-            message = parts.add_speech(
-                conversation, pb.ROLE_TOOL, parts.result_of(item.output), created
-            )
+            message = parts.add_speech(conversation, pb.ROLE_TOOL, result_of(item.output), created)
             message.tool_call_id, message.name = item.call_id or "", item.name or ""
             message.is_error = bool(item.is_error)
         case "agent_handoff":

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from talkgauge.inputs.formats.parts import add_call, first, result_of
+from talkgauge.inputs.formats.content import result_of
+from talkgauge.inputs.formats.parts import add_call, first
 from talkgauge.v1 import conversation_pb2 as pb
 
 _CALLS = ("function_call", "custom_tool_call")

@@ -10,6 +10,8 @@ import msgspec
 
 from talkgauge import contract, jsontext
 from talkgauge.contract.proto_dict import FieldError
+from talkgauge.inputs.formats.content import text_of as text_of
+from talkgauge.inputs.formats.overlay import overlay as overlay
 from talkgauge.v1 import conversation_pb2 as pb
 
 T = TypeVar("T")
@@ -23,22 +25,9 @@ ROLES = contract.enum_spellings(pb.Role.DESCRIPTOR) | {
 }
 USER_FIRST = (pb.CHANNEL_USER, pb.CHANNEL_AGENT)
 
-# Parts that nobody said. Any other kind must hold text, or speech would be lost unseen.
-_UNSPOKEN = (
-    *("thinking", "redacted_thinking", "reasoning", "cache_breakpoint", "compaction"),
-    *("image", "image_url", "input_image", "image_content", "tool_reference"),
-    *("file", "input_file", "document", "container_upload", "search_result"),
-    *("audio", "input_audio", "output_audio", "audio_content", "video", "blob", "uri"),
-    *("step-start", "source", "source-url", "source-document"),
-)
-# The same, where a part's key says what it is.
-_UNSPOKEN_KEYS = (
-    *("image", "document", "video", "audio", "cachePoint"),
-    *("inlineData", "inline_data", "fileData", "file_data", "thoughtSignature"),
-    "thought_signature",
-)
 _SECRET = re.compile(
-    r"api[_-]?key|secret|password|authorization|credential|(^|access|auth|bearer|_)token$",
+    r"^secret__|(api[_-]?key|secret([_-]?key)?|password|authorization|credentials?"
+    r"|(^|access|auth|bearer|api|refresh|session)[_-]?token)$",
     re.IGNORECASE,
 )
 _LATEST_SECONDS = 1e8
@@ -129,78 +118,8 @@ def role_of(name: Any) -> Any:
         raise FieldError("role", str(error)) from None
 
 
-def text_of(content: Any) -> str:
-    """What was said, from text, nothing or a list of parts."""
-    if content is None or isinstance(content, str):
-        return content or ""
-    if isinstance(content, list | tuple):
-        return text_of(content[0]) if len(content) == 1 else _joined(content)
-    if type(content) is dict or isinstance(content, Mapping):
-        return _part_text(content)
-    if isinstance(content, bool):
-        raise FieldError("content", "expected text, not true or false")
-    return str(content)
-
-
-def _part_text(part: Mapping[str, Any]) -> str:
-    kind = part.get("type")
-    if kind in ("reasoning", "thinking"):
-        return ""
-    for key in ("text", "transcript", "refusal"):
-        if isinstance(text := part.get(key), str) and text:
-            return text
-    if kind == "text" and isinstance(text := part.get("content"), str):
-        return text
-    match part:
-        case {"citationsContent": {"content": cited}}:
-            return text_of(cited)
-        case {"guardContent": {"text": text}} | {"text": {"value": text}}:
-            return text_of(text)
-        case {"audio_transcription": {"text": text}} | {"audioTranscription": {"text": text}}:
-            return text_of(text)
-    if kind in _UNSPOKEN or (kind is None and first(part, _UNSPOKEN_KEYS)):
-        return ""
-    if "" in (part.get("text"), part.get("transcript"), part.get("refusal")):
-        return ""
-    name = next((key for key in part if part[key] is not None), None) if kind is None else kind
-    raise FieldError("content", f"a part of type {name!r:.40} holds no text")
-
-
-def _joined(parts: Iterable[Any]) -> str:
-    """A line for each part, unless a sentence runs on, as it does around a citation."""
-    pieces: list[str] = []
-    was_cited = False
-    for part in parts:
-        if text := text_of(part):
-            cited = isinstance(part, Mapping) and bool(part.get("citations"))
-            if pieces and not (cited or was_cited or pieces[-1][-1] == " " or text[0] == " "):
-                pieces.append("\n")
-            pieces.append(text)
-            was_cited = cited
-    return "".join(pieces)
-
-
-def result_of(content: Any) -> str:
-    """A tool's result as text: its text parts if that is what it is made of, or else JSON."""
-    match content:
-        case None | str():
-            return content or ""
-        case [{"json": value}]:
-            return jsontext.dumps(value)
-        case [_, *_] if all(map(_is_part, content)):
-            return text_of(content)
-    return jsontext.dumps(content)
-
-
-def _is_part(value: Any) -> bool:
-    kinds = ("text", "input_text", "output_text", *_UNSPOKEN)
-    if not isinstance(value, dict) or "id" in value:
-        return False
-    return value.get("type") in kinds or value.keys() == {"text"}
-
-
 def add_call(message: pb.Message, id: Any, name: Any, arguments: Any) -> None:
-    message.tool_calls.append(tool_call(id, name, arguments))
+    _fill_call(message.tool_calls.add(), id, name, arguments)
 
 
 def add_speech(
@@ -224,17 +143,30 @@ def add_speech(
 
 
 def add_words(message: pb.Message, words: Sequence[tuple[str, Any, Any]]) -> None:
-    """Add (text, start, end) for all its words or none, as a missing word would be a silence."""
-    add = message.words.add
+    """Add each (text, start, end). A word without times joins the next, so as to leave no hole."""
+    add, untimed = message.words.add, ""
+    reached = message.start_seconds if message.HasField("start_seconds") else None
     for text, start, end in words:
-        if start is None or end is None or not 0 <= start <= end < _LATEST_SECONDS:
-            message.ClearField("words")
-            return
+        if start is None or end is None or not (start >= 0 and end < _LATEST_SECONDS > start):
+            untimed += f"{text.strip()} "
+            continue
         word = add()
-        word.text, word.start_seconds, word.end_seconds = text.strip(), start, end
+        word.text, word.start_seconds = text.strip(), start
+        if untimed:
+            word.text, word.start_seconds = untimed + word.text, min(reached or start, start)
+            untimed = ""
+        word.end_seconds = reached = end if end > start else start
+    if untimed and message.words:
+        last = message.words[-1]
+        last.text += f" {untimed.strip()}"
+        last.end_seconds = max(last.end_seconds, message.end_seconds)
 
 
 def tool_call(id: Any, name: Any, arguments: Any) -> pb.ToolCall:
+    return _fill_call(pb.ToolCall(), id, name, arguments)
+
+
+def _fill_call(call: pb.ToolCall, id: Any, name: Any, arguments: Any) -> pb.ToolCall:
     """Arguments may be a value or JSON text. Text that is not JSON is kept as it is."""
     if not name or not isinstance(name, str):
         raise FieldError("tool_calls", "a tool call has no name")
@@ -243,11 +175,9 @@ def tool_call(id: Any, name: Any, arguments: Any) -> pb.ToolCall:
             arguments = {} if arguments == "null" else jsontext.loads(arguments)
         except ValueError:
             arguments = arguments if arguments.strip() else {}
-    return pb.ToolCall(
-        id="" if id is None else str(id),
-        name=name,
-        arguments_json="" if arguments is None else jsontext.dumps(arguments),
-    )
+    call.id, call.name = "" if id is None else str(id), name
+    call.arguments_json = "" if arguments is None else jsontext.dumps(arguments)
+    return call
 
 
 def add_event(
@@ -330,33 +260,3 @@ def unix_seconds(moment: Any) -> float | None:
 def since(origin: float | None, instant: float | None) -> float | None:
     """Seconds between two instants, less the noise of subtracting large floats."""
     return None if origin is None or instant is None else round(instant - origin, 6)
-
-
-def overlay(base: pb.Conversation, top: pb.Conversation) -> None:
-    """Lay a caller's own fields over what a platform exported."""
-    merged = {}
-    for name in ("metadata_json", "observations_json"):
-        if getattr(base, name) and getattr(top, name):
-            key = name.removesuffix("_json")
-            merged[name] = jsontext.dumps(
-                _object(getattr(base, name), key) | _object(getattr(top, name), key)
-            )
-    for replaced in ("messages", "recordings"):
-        if getattr(top, replaced):
-            base.ClearField(replaced)
-    if top.messages:
-        base.ClearField("gaps")
-    if top.HasField("test_case"):
-        base.ClearField("test_case")
-    base.MergeFrom(top)
-    for name, text in merged.items():
-        setattr(base, name, text)
-
-
-def _object(text: str, field: str) -> dict[str, Any]:
-    try:
-        if isinstance(value := jsontext.loads_shallow(text), dict):
-            return value
-    except ValueError as error:
-        raise FieldError(field, str(error)) from None
-    raise FieldError(field, "must be a JSON object")

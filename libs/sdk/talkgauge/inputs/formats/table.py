@@ -15,6 +15,7 @@ Opener = Callable[[], AbstractContextManager[Iterable[str]]]
 _Row = tuple[int, list[str]]
 """Its line, and its cells."""
 
+_NO_VALUE = ("nan", "na", "n/a", "#n/a", "null", "none", "-")
 _TITLE_LINES = 30
 _A_DATE_SECONDS = 1e8
 
@@ -74,12 +75,14 @@ def _rows(
     rest = itertools.islice(lines, skipped, None)
     rows = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
     id, at, width, line = "", columns.parts.get("id"), len(columns.names), skipped + 1
+    spoken = [columns.parts.get(part) for part in ("speaker", "text", "tool", "tool_calls")]
+    positions = [at for at in (*spoken, *columns.parties) if at is not None]
     try:
         for row in rows:
             cells = list(map(str.strip, row))
-            # Joined files repeat the header.
-            if any(cells) and cells[1:] != columns.names[1:]:
-                cells += [""] * (width - len(cells))
+            cells += [""] * (width - len(cells))
+            # Totals and notes have no speaker or words, and joined files repeat the header.
+            if any(map(cells.__getitem__, positions)) and cells[1:] != columns.names[1:]:
                 id = id if at is None else cells[at] or id
                 yield id, (line, cells)
             line = skipped + rows.line_num + 1
@@ -151,6 +154,8 @@ class _RowReader:
         if (at := self._columns.parts.get(part)) is None or not (cell := row[1][at]):
             return None
         if (seconds := table_columns.seconds(cell, self._per_second[at])) is None:
+            if cell.lower() in _NO_VALUE:
+                return None
             name = self._columns.names[at]
             raise ValueError(f"line {row[0]}: '{name}' is not seconds, h:mm:ss or an ISO 8601 date")
         # As seconds since 1970, this would be after the year 5000.

@@ -1,12 +1,14 @@
 """A Vapi call, or the end-of-call report that its webhook sends."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct, field
 
 from talkgauge.contract.proto_dict import FieldError
 from talkgauge.inputs.formats import blocks, parts, unread
+from talkgauge.inputs.formats.content import result_of
 from talkgauge.v1 import conversation_pb2 as pb
 
 STEREO = parts.USER_FIRST
@@ -23,10 +25,6 @@ class _Word(Struct):
     end: float | None = None
 
 
-class _Heard(Struct):
-    words: list[_Word] | None = field(default=None, name="wordLevelConfidence")
-
-
 class _Entry(Struct, rename="camel"):
     role: str
     message: str | None = None
@@ -40,7 +38,7 @@ class _Entry(Struct, rename="camel"):
     name: str | None = None
     result: Any = None
     error: Any = None
-    metadata: _Heard | None = None
+    metadata: Any = None
 
 
 _ENTRY_KEYS = parts.keys_of(_Entry, "source", "assistantName", "assistantId")
@@ -185,7 +183,7 @@ def _read_entry(entry: _Entry, conversation: pb.Conversation, origin: float | No
     name = entry.role.strip().lower()
     text = entry.message or entry.content
     if name == "tool_call_result":
-        result = parts.result_of(entry.error or entry.result)
+        result = result_of(entry.error or entry.result)
         message = parts.add_speech(conversation, pb.ROLE_TOOL, result, start)
         message.is_error = bool(entry.error)
         message.tool_call_id, message.name = entry.tool_call_id or "", entry.name or ""
@@ -200,15 +198,18 @@ def _read_entry(entry: _Entry, conversation: pb.Conversation, origin: float | No
         message = parts.add_speech(conversation, role, text, start, end)
         if entry.duration and length and 0 < entry.duration < length - 1:
             message.spoken_seconds = round(entry.duration) / 1000
-        if entry.metadata and entry.metadata.words and start is not None:
-            _add_words(entry.metadata.words, message, start)
+        if entry.metadata and start is not None:
+            # Each transcriber writes its words in its own way, and the call is whole without them.
+            with suppress(FieldError):
+                words = parts.typed(parts.at(entry.metadata, "wordLevelConfidence"), list[_Word])
+                _add_words(words, message, start)
     if entry.tool_calls:
         conversation.messages.extend(blocks.read_calls(entry.tool_calls, message))
 
 
 def _add_words(words: list[_Word], message: pb.Message, start: float) -> None:
     # Where Vapi has joined several utterances, it often keeps the words of only the first.
-    if len(words) < len(message.content.split()) or (zero := words[0].start) is None:
+    if len(words) < (len(message.content.split()) or 1) or (zero := words[0].start) is None:
         return
     # Some transcribers give seconds into the call, and others milliseconds since 1970.
     unit = 1000 if zero > 1e9 else 1

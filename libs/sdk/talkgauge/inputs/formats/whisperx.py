@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from talkgauge.inputs.formats import parts, transcript, unread
+from talkgauge.inputs.formats.content import text_of
 from talkgauge.v1 import conversation_pb2 as pb
 
 STEREO = ()
@@ -52,7 +53,7 @@ def read(value: Mapping[str, Any]) -> pb.Conversation:
             [(word.word, word.start, word.end) for word in each.words or ()],
         )
         for each in parts.typed(value, _Output).segments
-    ] or [transcript.Segment("", parts.text_of(value.get("text")), None, None)]
+    ] or [transcript.Segment("", text_of(value.get("text")), None, None)]
     conversation = parts.new_call(value.get("id"), None, parts.picked(value, ("language",)))
     transcript.fill(conversation, transcript.rejoined(segments))
     left = unread.beyond(_ENTRY_KEYS, value["segments"]) + unread.beyond(_TOP_KEYS, [value])
