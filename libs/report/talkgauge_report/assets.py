@@ -21,7 +21,7 @@ from importlib import resources
 
 _SCRIPTS = (
     *("dom", "shell", "search", "table"),
-    *("player", "timeline", "transcript", "results", "call", "call_page"),
+    *("player", "waveform", "timeline", "transcript", "results", "call", "call_page"),
 )
 _STYLES = ("base", "table", "call", "overview")
 

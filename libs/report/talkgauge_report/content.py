@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from talkgauge import Evaluation, Summary
-from talkgauge.results.gates import Shortfall, gate_text, too_few_passed
+from talkgauge.results.gates import Shortfall, findings_text, gate_text, too_few_passed
 from talkgauge.results.phrases import number_text, percent_text, target_text, unit_text
 from talkgauge.results.summary import verdict
 from talkgauge.results.tally import Tally
@@ -54,6 +54,7 @@ def _metric(tally: Tally, record: RunSummary, shortfalls: list[Shortfall]) -> di
         "unit": unit_text(tally.unit).strip(),
         "target": target_text(tally.target),
         "gate": gate_text(tally.gate),
+        "findings": findings_text(tally),
         "short": any(shortfall.metric == tally.name for shortfall in shortfalls),
         "passRate": _rate(tally),
         "counts": {n: getattr(tally, n) for n in ("measured", "missed", "skipped", "failed")},

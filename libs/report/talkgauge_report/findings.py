@@ -6,6 +6,7 @@ from typing import Any
 from talkgauge import Result
 from talkgauge.contract.proto_dict import to_plain
 from talkgauge.results.aggregation import aggregate
+from talkgauge.results.bounds import bounds_in, within
 from talkgauge.results.phrases import number_text
 from talkgauge.v1 import measure_pb2 as pb
 
@@ -18,6 +19,7 @@ _ROUNDING = 1e-4
 
 
 def findings(result: Result) -> list[dict[str, Any]]:
+    """A `cause` made the result miss its target, or is outside the bounds of a gate on findings."""
     if not result.timeline:
         return []
     items = [to_plain(item) for item in result.timeline]
@@ -26,9 +28,15 @@ def findings(result: Result) -> list[dict[str, Any]]:
     if result.passed is False:
         for item in _causes(items, numbers, result):
             item["cause"] = True
-    sign = -1 if _is_too_low(result.number, target) else 1
+    each = bounds_in(result.gate.get("findings", {}))
+    for item in items if each else ():
+        if "number" in item and not within(item["number"], each):
+            item["cause"] = True
+    # Against a lower bound, the smallest is the worst.
+    only_lower = bool(each or target) and (each or target).keys() <= {"gt", "gte"}
+    sign = -1 if only_lower or _is_too_low(result.number, target) else 1
     items.sort(key=lambda item: ("cause" not in item, -sign * item.get("number", 0)))
-    bounds = [bound for bound in target.values() if isinstance(bound, int | float)]
+    bounds = [*bounds_in(target).values(), *each.values()]
     largest = max(numbers) if numbers and min(numbers) >= 0 else 0
     for item in items:
         if "number" in item:
@@ -67,16 +75,13 @@ def _is_statistic(value: float, numbers: list[float]) -> bool:
 
 
 def _is_too_low(number: float | None, target: dict[str, Any]) -> bool:
-    if number is None:
-        return False
-    return bool(number < target.get("gte", -math.inf) or number <= target.get("gt", -math.inf))
+    lower = {test: target[test] for test in ("gt", "gte") if test in target}
+    return number is not None and not within(number, lower)
 
 
 def _meets(number: float, target: dict[str, Any]) -> bool:
     return bool(
-        not _is_too_low(number, target)
-        and number < target.get("lt", math.inf)
-        and number <= target.get("lte", math.inf)
+        within(number, bounds_in(target))
         and number == target.get("eq", number)
         and number != target.get("neq")
         and number in target.get("in", [number])

@@ -12,6 +12,7 @@ function metricCard(metric, narrow) {
       (metric.short || (measured > 0 && (metric.target || metric.gate))) &&
         badge(verdict, verdict === "failed" && !failed ? "Never measured" : words)),
     el("p", { class: "quiet" }, signs(rules.filter(Boolean).join(" · ")) || "No target"),
+    metric.findings && el("p", { class: "quiet" }, signs(metric.findings)),
     metric.description && el("p", { class: "description" }, metric.description),
     metric.bins.length > 0 && [spread(metric), histogram(metric, pick)],
     metric.labels.length > 0 && labelBars(metric, pick),

@@ -12,7 +12,7 @@ class Player {
   constructor(clip, onTime) {
     this.onTime = onTime;
     this.seconds = clip.seconds;
-    this.url = URL.createObjectURL(new Blob([bytes(clip.mp3)], { type: "audio/mpeg" }));
+    this.url = URL.createObjectURL(new Blob([bytes(clip.file)], { type: clip.type }));
     this.icon = svg("path", { d: ICONS.play });
     this.button = button({ class: "play", "aria-label": "Play", onclick: () => this.toggle() },
       svg("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, this.icon));

@@ -15,13 +15,16 @@ class Timeline {
     this.clip = clip;
     const spans = [...call.messages, ...call.events, ...call.findings].map((item) => item.span);
     this.length = spans.reduce((most, span) => Math.max(most, span?.[1] ?? 0), clip?.seconds ?? 0) || 1;
+    const waves = clip ? peaksOf(clip).sort(([a], [b]) => a.localeCompare(b)) : [];
     this.ruler = el("div", { class: "track" });
     this.playhead = el("div", { class: "playhead", hidden: !clip });
     this.band = el("div", { class: "band", hidden: true });
     this.sheet = el("div", { class: "sheet" },
       el("div", { class: "lane ruler", "aria-hidden": "true" },
         el("div", { class: "label" }, call.timed ? "" : "Message"), this.ruler),
-      clip ? clip.waves.map((wave) => this.waveLane(...wave)) : this.speechLanes(),
+      waves.map((wave) => this.waveLane(...wave)),
+      // Where the sound does not tell the speakers apart, the messages may.
+      !waves.some(([speaker]) => speaker === "agent" || speaker === "user") && this.speechLanes(),
       this.happeningLanes(),
       call.results.map((result) => this.findingLane(result)),
       el("div", { class: "overlay" }, this.band, this.playhead));
@@ -38,14 +41,12 @@ class Timeline {
       el("div", { class: "label", title: name }, el("span", null, name)), track);
   }
 
-  waveLane(speaker, encoded) {
-    const heights = [...bytes(encoded)].map((height) => Math.max(height, 3));
-    const top = heights.map((height, x) => `${x + 0.5},${-height}`);
-    const bottom = heights.map((height, x) => `${x + 0.5},${height}`).reverse();
+  waveLane(speaker, peaks) {
     const wave = svg("svg", {
-      viewBox: `0 -260 ${heights.length} 520`, preserveAspectRatio: "none", role: "img",
-      "aria-label": `Waveform: ${speaker}`, style: this.place([0, this.clip.seconds]),
-    }, svg("polygon", { points: [...top, ...bottom].join(" ") }));
+      preserveAspectRatio: "none", role: "img", "aria-label": `Waveform: ${speaker}`,
+      style: this.place([0, this.clip.seconds]),
+    });
+    peaks.then((found) => drawWave(wave, found), () => wave.replaceWith("This browser cannot decode the audio"));
     const onclick = (event) => {
       const box = event.currentTarget.getBoundingClientRect();
       this.call.player.seek(((event.clientX - box.left) / box.width) * this.length);
