@@ -1,19 +1,38 @@
+import itertools
+import os
 import shutil
 
+import numpy as np
 import pytest
+import soundfile
 from playwright.async_api import async_playwright, expect
 
-from tests.support.browsers import OFFLINE
+from talkgauge_report.page import Page
+from talkgauge_report.run_summary import RunSummary
+from tests.report.calls import FINDINGS, MESSAGES, WAIT, with_findings
+from tests.support.browsers import FIREFOX_OFFLINE, OFFLINE
 from tests.support.data import need
+from tests.support.runs import waits
 
 expect.set_options(timeout=30_000)
 
 
-@pytest.fixture(scope="session")
-async def browser():
-    need(chromium := shutil.which("chromium"), "chromium")
+@pytest.fixture(
+    scope="session", params=["chromium", pytest.param("firefox-esr", marks=pytest.mark.slow)]
+)
+async def browser(request):
+    need(program := shutil.which(request.param), request.param)
     async with async_playwright() as playwright:
-        opened = await playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+        if request.param == "chromium":
+            opened = await playwright.chromium.launch(executable_path=program, args=OFFLINE)
+        else:
+            # This channel speaks WebDriver BiDi, which any build of Firefox understands.
+            opened = await playwright.firefox.launch(
+                channel="moz-firefox",
+                executable_path=program,
+                firefox_user_prefs=FIREFOX_OFFLINE | {"media.autoplay.default": 0},
+                env=os.environ | {"MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"},
+            )
         yield opened
         await opened.close()
 
@@ -21,7 +40,7 @@ async def browser():
 @pytest.fixture
 async def visit(browser):
     """Opens a report. Any error, dialog or request for another file fails the test."""
-    page = await browser.new_page(offline=True)
+    page = await browser.new_page()
     trouble = []
     page.on("pageerror", trouble.append)
     page.on("dialog", lambda dialog: trouble.append(dialog))
@@ -29,13 +48,67 @@ async def visit(browser):
     requests = []
     page.on("request", lambda request: requests.append(request.url))
 
-    async def go(path, view=""):
+    async def go(path, view="", width=1280):
+        await page.set_viewport_size({"width": width, "height": 800})
+        if page.url != "about:blank":
+            await page.goto("about:blank")
         await page.goto(path.as_uri() + view)
         return page
 
     yield go
     await page.close()
     assert trouble == []
-    assert all(
-        url.startswith("blob:") or url.partition("#")[0].endswith(".html") for url in requests
-    )
+    assert [
+        url
+        for url in requests
+        if not url.startswith(("blob:", "data:")) and not url.partition("#")[0].endswith(".html")
+    ] == []
+
+
+@pytest.fixture(scope="session")
+def publish(tmp_path_factory):
+    """Writes the report of some evaluations, and gives its path."""
+    folder, numbers = tmp_path_factory.mktemp("reports"), itertools.count()
+
+    def write(evaluations, audio_mb=20, allowed_hosts=()):
+        path = folder / f"{next(numbers)}.html"
+        record = RunSummary("test", (), None, print)
+        page = Page(path, record, audio_mb, allowed_hosts)
+        for evaluation in evaluations:
+            record.add(evaluation)
+            page.add(evaluation)
+        page.finish()
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def report(client, publish):
+    """Scores conversations, gives the first metric's results any `findings`, and publishes."""
+
+    def write(conversations, metrics=(WAIT,), findings=(), **options):
+        evaluations = client.evaluate_many(conversations, {"metrics": list(metrics)})
+        return publish((with_findings(each, findings) for each in evaluations), **options)
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def voice_call(tmp_path_factory):
+    """The user sounds from 1 to 3 s, and the agent, on a track that begins late, from 14 to 16."""
+    folder = tmp_path_factory.mktemp("voice")
+    for name, rate, start, length in (("user", 8000, 1, 20), ("agent", 44100, 2, 5)):
+        t = np.arange(length * rate) / rate
+        tone = 0.5 * np.sin(2 * np.pi * 300 * t) * ((t >= start) & (t < start + 2))
+        soundfile.write(folder / f"{name}.wav", tone, rate)
+    recordings = [
+        {"path": str(folder / "user.wav"), "channels": ["user"]},
+        {"path": str(folder / "agent.wav"), "channels": ["agent"], "offset_seconds": 12},
+    ]
+    return waits(11)[0] | {"messages": MESSAGES, "recordings": recordings}
+
+
+@pytest.fixture(scope="session")
+def voice(report, voice_call):
+    return report([voice_call], findings=FINDINGS)

@@ -9,13 +9,14 @@ from typing import Any
 
 from talkgauge import Conversation, Evaluation, InputError
 from talkgauge.inputs.conversations import read_conversations, read_sources
-from talkgauge.results.evaluation import conversation_hash
+from talkgauge.results.conversation_hash import conversation_hash
+from talkgauge.results.matching import Match, match
 
 _CHANGED = (
     "This conversation differs from the one that was scored, or was read with other options,"
     " so findings may not line up with it."
 )
-_ABSENT = "This conversation could not be read again, so there is no transcript or audio."
+_ABSENT = "This conversation could not be read again, so only what its results hold is shown."
 
 
 def rejoin(
@@ -34,11 +35,11 @@ def rejoin(
     for item in items:
         if isinstance(item, Conversation) and (namesakes := waiting.get(item.id)):
             digest = conversation_hash(item)
-            match = min(namesakes, key=lambda evaluation: evaluation.conversation_hash != digest)
-            namesakes.remove(match)
-            note = "" if match.conversation_hash in (digest, "") else _CHANGED
-            item.metadata_json = match.conversation.metadata_json
-            yield dataclasses.replace(match, conversation=item), True, note
+            matches = [match(each, item, digest) for each in namesakes]
+            best = namesakes.pop(matches.index(max(matches)))
+            changed = best.conversation_hash and max(matches) != Match.SAME
+            item.metadata_json = best.conversation.metadata_json
+            yield dataclasses.replace(best, conversation=item), True, _CHANGED if changed else ""
     yield from ((e, False, _ABSENT) for namesakes in waiting.values() for e in namesakes)
 
 
