@@ -13,6 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import soundfile
+import soxr
 from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.measure import heading, row
@@ -110,9 +112,13 @@ def page(folder: Path) -> None:
                 lambda: table.get_by_role("button", name="m3").dispatch_event("click"),
                 table.locator("[aria-sort=descending]"),
             ),
-            "Search every transcript": (
+            "The first search of every transcript": (
                 lambda: table.get_by_label("Search").fill("lost card on friday"),
-                table.locator("tbody a"),
+                table.locator("mark", has_text="friday"),
+            ),
+            "A further search": (
+                lambda: table.get_by_label("Search").fill("send my address"),
+                table.locator("mark", has_text="address"),
             ),
             "Open a conversation": (
                 lambda: table.locator("tbody a").first.dispatch_event("click"),
@@ -128,15 +134,21 @@ def page(folder: Path) -> None:
 
 
 def audio(folder: Path) -> None:
-    heading("A report that reaches its 20 MB of audio")
-    call = json.loads(EXAMPLE.read_text())
-    for recording in call["recordings"]:
-        recording["path"] = str(EXAMPLE.parent / recording["path"])
-    call["metadata"] = {f"m{k}": 1 for k in range(METRICS)}
-    (folder / "voice.json").write_text(json.dumps([call | {"id": f"v{n}"} for n in range(200)]))
-    cpu, memory = cost(folder, *COMMAND, "eval", "suite.json", "voice.json", "--report", "v.html")
-    row("CPU", cpu, unit="s")
-    row("Peak memory", memory, unit="MB")
+    heading("Adding audio to a report, up to its 20 MB")
+    call = json.loads(EXAMPLE.read_text()) | {"metadata": {f"m{k}": 1 for k in range(METRICS)}}
+    opus = EXAMPLE.parent / call["recordings"][0]["path"]
+    samples, rate = soundfile.read(opus)
+    soundfile.write(wav := folder / "call.wav", soxr.resample(samples, rate, 8000), 8000)
+    for kind, path in (("Opus, which goes in as it is", opus), ("WAV at 8 kHz", wav)):
+        call["recordings"][0]["path"] = str(path)
+        calls = [call | {"id": f"v{n}"} for n in range(200)]
+        (folder / "voice.json").write_text(json.dumps(calls))
+        run = [*COMMAND, "eval", "suite.json", "voice.json", "--report", "v.html"]
+        without, _ = cost(folder, *run, "--audio-mb", 0)
+        cpu, memory = cost(folder, *run)
+        held = (folder / "v.html").read_text().count('id="audio-') * len(samples) / rate
+        row(f"{kind}, CPU for {held / 60:.0f} minutes", cpu - without, unit="s")
+        row(f"{kind}, peak memory", memory, unit="MB")
 
 
 def main() -> None:

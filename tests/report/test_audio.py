@@ -59,9 +59,8 @@ async def test_a_finding_plays_its_moment_and_highlights_its_message(visit, voic
     page = await visit(voice)
     await page.locator(".findings button").last.click()
     await expect(page.locator(".message.chosen")).to_contain_text("tomorrow")
-    await page.wait_for_function(
-        "(a = document.querySelector('audio')) => a.paused && a.played.length"
-    )
+    await expect(page.locator(".time")).to_contain_text(re.compile("0:1[6-9] /"))
+    await expect(page.get_by_label("Play")).to_be_visible()
     start, end = await page.locator("audio").evaluate("a => [a.played.start(0), a.played.end(0)]")
     assert 13 < start <= 14
     assert 16 <= end < 19.9

@@ -162,7 +162,8 @@ async def test_another_page_can_show_a_call_and_add_controls(visit, client, tmp_
     scored = client.evaluate(chat("c", "Hello.", wait=3), {"metrics": [WAIT]})
     own = f"""
       const source = {{ call: async () => ({jsontext.dumps(call_content.call(scored))}) }};
-      const resultControls = (result, call) => button(null, `Confirm ${{result.name}} of ${{call.id}}`);
+      const resultControls = (result, call) =>
+        button(null, `Confirm ${{result.name}} of ${{call.id}}`);
       route({{ call: new CallPage(source, {{ list: "calls", resultControls }}) }});
     """
     (path := tmp_path / "own.html").write_text(

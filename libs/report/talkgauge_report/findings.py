@@ -38,8 +38,12 @@ def findings(result: Result) -> list[dict[str, Any]]:
     items.sort(key=lambda item: ("cause" not in item, -sign * item.get("number", 0)))
     bounds = [*bounds_in(target).values(), *each.values()]
     largest = max(numbers) if numbers and min(numbers) >= 0 else 0
+    # A query that counts rows gives each the value 1, which says nothing beside a label.
+    counted = result.number == len(numbers) and set(numbers) == {1}
     for item in items:
-        if "number" in item:
+        if counted and "label" in item:
+            item.pop("number", None)
+        elif "number" in item:
             item["size"] = round(item["number"] / largest, 2) if largest else 1
             item["number"] = number_text(item["number"], bounds)
     return items
