@@ -31,3 +31,21 @@ def chat(name, *said, **metadata):
     """A conversation in which the user says these things."""
     messages = [{"role": "user", "content": text} for text in said]
     return {"id": name, "messages": messages, "metadata": metadata}
+
+
+def exchange(n, result, **times):
+    """A call of tool N, and its result."""
+    called = {"id": str(n), "name": f"tool{n}", "arguments": {"n": n}}
+    return [
+        {"role": "agent", "tool_calls": [called], **times},
+        {"role": "tool", "tool_call_id": str(n), "content": result},
+    ]
+
+
+def long_chat():
+    """150 tool calls, among messages of many heights."""
+    messages = []
+    for n in range(150):
+        messages += [{"role": "user", "content": "A line.\n" * (n * 7 % 40)}, *exchange(n, "ok")]
+    messages += [{"role": "agent", "content": "Goodbye.\n" * 30}] * 5
+    return {"id": "long", "messages": messages}

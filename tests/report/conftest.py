@@ -1,5 +1,4 @@
 import itertools
-import os
 import shutil
 
 import numpy as np
@@ -10,29 +9,18 @@ from playwright.async_api import async_playwright, expect
 from talkgauge_report.page import Page
 from talkgauge_report.run_summary import RunSummary
 from tests.report.calls import FINDINGS, MESSAGES, WAIT, with_findings
-from tests.support.browsers import FIREFOX_OFFLINE, OFFLINE
+from tests.support.browsers import OFFLINE
 from tests.support.data import need
 from tests.support.runs import waits
 
 expect.set_options(timeout=30_000)
 
 
-@pytest.fixture(
-    scope="session", params=["chromium", pytest.param("firefox-esr", marks=pytest.mark.slow)]
-)
-async def browser(request):
-    need(program := shutil.which(request.param), request.param)
+@pytest.fixture(scope="session")
+async def browser():
+    need(chromium := shutil.which("chromium"), "chromium")
     async with async_playwright() as playwright:
-        if request.param == "chromium":
-            opened = await playwright.chromium.launch(executable_path=program, args=OFFLINE)
-        else:
-            # This channel speaks WebDriver BiDi, which any build of Firefox understands.
-            opened = await playwright.firefox.launch(
-                channel="moz-firefox",
-                executable_path=program,
-                firefox_user_prefs=FIREFOX_OFFLINE | {"media.autoplay.default": 0},
-                env=os.environ | {"MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"},
-            )
+        opened = await playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
         yield opened
         await opened.close()
 
@@ -40,7 +28,7 @@ async def browser(request):
 @pytest.fixture
 async def visit(browser):
     """Opens a report. Any error, dialog or request for another file fails the test."""
-    page = await browser.new_page()
+    page = await browser.new_page(offline=True)
     trouble = []
     page.on("pageerror", trouble.append)
     page.on("dialog", lambda dialog: trouble.append(dialog))

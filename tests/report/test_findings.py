@@ -10,7 +10,7 @@ from talkgauge import jsontext, load_suite
 from talkgauge.results_file import save_results
 from talkgauge.v1.conversation_pb2 import ROLE_UNKNOWN
 from talkgauge_report import assets, call_content
-from tests.report.calls import FINDINGS, MESSAGES, WAIT, chat, with_findings
+from tests.report.calls import FINDINGS, MESSAGES, WAIT, chat, exchange, long_chat, with_findings
 from tests.support.metrics import field
 from tests.support.processes import run_cli
 from tests.support.runs import read_lines, run_eval, waits, write_lines
@@ -22,14 +22,6 @@ def replies(*seconds):
     return [
         {"start_seconds": 10 * n, "end_seconds": 10 * n + wait, "number": wait}
         for n, wait in enumerate(seconds)
-    ]
-
-
-def exchange(n, result, **times):
-    called = {"id": str(n), "name": f"tool{n}", "arguments": {"n": n}}
-    return [
-        {"role": "agent", "tool_calls": [called], **times},
-        {"role": "tool", "tool_call_id": str(n), "content": result},
     ]
 
 
@@ -84,11 +76,7 @@ async def test_each_failed_call_leads_to_its_error(visit, client, publish, timed
 
 
 async def test_the_last_tool_call_of_a_long_chat_comes_into_view_at_once(visit, report):
-    messages = []
-    for n in range(150):
-        messages += [{"role": "user", "content": "A line.\n" * (n * 7 % 40)}, *exchange(n, "ok")]
-    messages += [{"role": "agent", "content": "Goodbye.\n" * 30}] * 5
-    page = await visit(report([{"id": "long", "messages": messages}]))
+    page = await visit(report([long_chat()]))
     for n in (149, 70):
         await page.locator(".lane.tool button").nth(n).dispatch_event("click")
         # Several frames, in which messages that came into view could still move it.
@@ -146,9 +134,7 @@ async def test_machine_made_words_are_shown_as_such(visit, client, publish, voic
         await expect(page.locator(".wave")).to_have_count(2)
 
 
-async def test_printing_keeps_the_whole_transcript(visit, report, browser):
-    if browser.browser_type.name != "chromium":
-        pytest.skip("only Chromium can be made to lay a page out for print")
+async def test_printing_keeps_the_whole_transcript(visit, report):
     call = chat("long", *["Hello."] * 100)
     call["messages"] += exchange(1, "word " * 200 + "the end")
     page = await visit(report([call]))

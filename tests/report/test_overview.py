@@ -147,7 +147,9 @@ async def test_the_theme_is_remembered(visit, voice):
         return int(re.search(r"\d+", colour)[0])
 
     assert await brightness() > 200
+    await page.emulate_media(color_scheme="dark")
+    assert await brightness() < 50
     await page.get_by_role("button", name="Light / dark").click()
-    assert await brightness() < 50
+    assert await brightness() > 200
     await page.reload()
-    assert await brightness() < 50
+    assert await brightness() > 200
