@@ -2,6 +2,8 @@
 // A moment is anything that can be chosen: a finding, a message or an event. It may have a `span`
 // on the timeline's axis, and the `message` that it belongs to.
 
+const LONGEST_LABEL = 200;
+
 class Call {
   constructor(conversation, clip, pattern, controls) {
     const audible = !clip.missing;
@@ -42,8 +44,8 @@ class Call {
       message.span = this.timed ? timedSpan(message) ?? latest : [position, position + 1];
       latest = message.span && [message.span[1], message.span[1]];
       for (const call of message.tool_calls ?? []) {
-        call.answer = message.traced ? messages[position + 1] : numbered[call.result_index];
-        if (!call.answer || call.answer.role !== "tool") delete call.answer;
+        const answer = message.traced ? messages[position + 1] : numbered[call.result_index];
+        if (answer?.role === "tool") [call.answer, answer.caller] = [answer, message];
       }
     });
     this.events = events.map((event) => ({
@@ -65,7 +67,8 @@ class Call {
   describe({ span, message, number, label }) {
     const times = this.timed && span && [...new Set(span.map((at) => clock(at, 1)))].join("–");
     const place = times || (message?.index !== undefined && `message ${message.index}`);
-    return [place, number, label].filter(Boolean).join(" · ");
+    const words = label?.length > LONGEST_LABEL ? `${label.slice(0, LONGEST_LABEL).toWellFormed()}…` : label;
+    return [place, number, words].filter(Boolean).join(" · ");
   }
 
   choose(moment, name) {
@@ -100,8 +103,9 @@ function isSpeech({ role, content }) {
   return Boolean(content) && (role === "agent" || role === "user" || role === "unknown");
 }
 
-// A moment's message and, if it is about a tool call, that call's result.
+// A moment's message. A tool call and its result go together.
 function messagesOf({ message, label = "" }) {
+  if (message.caller) return [message.caller, message];
   const calls = message.tool_calls ?? [];
   const named = calls.filter(({ name, answer }) => label && (label.includes(name) || answer?.content?.includes(label)));
   const meant = named.length || message.content ? named : calls.length === 1 ? calls : [];
