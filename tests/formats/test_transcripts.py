@@ -96,7 +96,7 @@ def test_a_sentence_across_cues_is_whole_and_a_colon_is_no_name(save):
     "text",
     [
         "speaker,text,start,end\nagent,Café,1.5,62\n",
-        "sep=;\r\nCalls of May;;;\r\n;;;\r\nRole;Message;Start;End\r\nAgent;Café;1,5;62,0\r\n;;1,5;62",
+        "sep=;\r\nMay;;;\r\n;;;\r\nRole;Message;Start;End\r\nAgent;Café;1,5;62,0\r\n;;1,5;62",
         "who\tutterance\tstart_ms\tduration_ms\nBot\tCafé\t1,500\t60500".encode("utf-16"),
         'Speaker, Text, Start Time, End Time\nAI, "Café", 0:00:01.5, 1:02'.encode("cp1252"),
     ],
