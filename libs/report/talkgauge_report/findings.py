@@ -79,7 +79,7 @@ def _is_statistic(value: float, numbers: list[float]) -> bool:
 
 
 def _is_too_low(number: float | None, target: dict[str, Any]) -> bool:
-    lower = {test: target[test] for test in ("gt", "gte") if test in target}
+    lower = {test: bound for test, bound in target.items() if test in ("gt", "gte")}
     return number is not None and not within(number, lower)
 
 
