@@ -1,4 +1,5 @@
 import random
+import time
 from fractions import Fraction
 
 import pytest
@@ -101,3 +102,24 @@ def test_thousands_of_near_misses_need_few_comparisons(score, monkeypatch):
     [item] = score(rule(), agent(*texts, texts[7].replace("b7", "c"))).timeline
     assert (item.message_index, item.label) == (5000, "repeats message 7")
     assert sum(compared) < 20 * len(texts)
+
+
+def test_one_long_conversation_costs_no_other_its_result_and_stops(client, monkeypatch):
+    calls, extract = [], process.extractOne
+
+    def slow(*arguments, **options):
+        calls.append(time.sleep(0.01))
+        return extract(*arguments, **options)
+
+    monkeypatch.setattr(process, "extractOne", slow)
+    long = agent(*(f"Your order {n} has been shipped and it will arrive" for n in range(2000)))
+    pattern = {"name": "hi", "check": {"regex": {"pattern": "order|Hi"}}}
+    suite = {"metrics": [{"name": "m", **rule()}, pattern]}
+    first, *rest = client.evaluate_many(
+        [long, *[agent("Hi there you")] * 20], suite, timeout_seconds=3
+    )
+    assert (first["m"].code, first["hi"].number) == ("TIMEOUT", 1)
+    assert {(each["m"].number, each["hi"].number) for each in rest} == {(0, 1)}
+    made = len(calls)
+    time.sleep(0.1)
+    assert len(calls) == made

@@ -5,6 +5,7 @@ from talkgauge.client.blocking import Client, connect, local
 from talkgauge.errors import InputError, RequestError, TalkgaugeError
 from talkgauge.inputs.conversations import load_conversations, read_conversations
 from talkgauge.inputs.suites import load_suite
+from talkgauge.python_metrics import ConversationView, Finding, NotApplicable, Score, Skip, metric
 from talkgauge.results.evaluation import Evaluation, Result
 from talkgauge.results.summary import Summary, summarize
 from talkgauge.results_file import load_results, read_results, save_results
@@ -16,10 +17,15 @@ __all__ = [
     "AsyncClient",
     "Client",
     "Conversation",
+    "ConversationView",
     "Evaluation",
+    "Finding",
     "InputError",
+    "NotApplicable",
     "RequestError",
     "Result",
+    "Score",
+    "Skip",
     "Suite",
     "Summary",
     "TalkgaugeError",
@@ -29,6 +35,7 @@ __all__ = [
     "load_results",
     "load_suite",
     "local",
+    "metric",
     "read_conversations",
     "read_results",
     "save_results",

@@ -29,6 +29,8 @@ _RESERVED_HEADERS = re.compile(
 
 
 class ApiRequest:
+    """An `api_state` metric's request, as templates."""
+
     def __init__(self, spec: ApiState) -> None:
         self.method = "POST" if spec.method == ApiState.METHOD_POST else "GET"
         self._url = _url_template(spec.url.strip())

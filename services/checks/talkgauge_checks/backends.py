@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class Backends:
+    """What checks that call an API share."""
+
     def __init__(self, settings: Settings) -> None:
         self.fetcher = Fetcher(settings.allowed_hosts)
         self.max_reply_bytes = settings.api_max_reply_mib * MIB

@@ -9,7 +9,8 @@ from unicodedata import normalize
 
 from talkgauge import jsontext
 from talkgauge.errors import suggest
-from talkgauge_checks.comparison import Difference, differences
+from talkgauge_checks.comparison import Comparison, Difference
+from talkgauge_checks.kinds import Budget
 from talkgauge_common.templating.paths import MISSING
 
 MAX_EXPECTED = 500
@@ -21,14 +22,16 @@ _KEYS = ("name", *_ARGUMENTS, "id", "type")
 
 @dataclass(frozen=True, slots=True)
 class ComparedCall:
+    """A tool call, expected or made."""
+
     name: str
     arguments: Any
     """MISSING in an expected call that takes any, and in a made one that may have had any."""
 
-    def first_difference(self, made: "ComparedCall", *, subset: bool) -> Difference | None:
+    def first_difference(self, made: "ComparedCall", comparison: Comparison) -> Difference | None:
         if self.arguments is MISSING or made.arguments is MISSING:
             return None
-        return next(differences(self.arguments, made.arguments, subset=subset), None)
+        return next(comparison.differences(self.arguments, made.arguments), None)
 
 
 def read_expected(value: Any) -> list[ComparedCall]:
@@ -67,7 +70,10 @@ def _read_call(item: Any, index: int) -> ComparedCall:
 
 
 def candidates(
-    expected: Sequence[ComparedCall], made: Sequence[ComparedCall], *, subset: bool
+    expected: Sequence[ComparedCall],
+    made: Sequence[ComparedCall],
+    comparison: Comparison,
+    budget: Budget,
 ) -> list[list[int]]:
     """For each expected call, the positions of the calls that would do."""
     by_name = defaultdict(list)
@@ -76,7 +82,7 @@ def candidates(
     # Where there are many on both sides, only calls that share the rarest value are compared.
     by_leaf = defaultdict(list)
     known = all(call.arguments is not MISSING for call in made)
-    if indexed := known and min(len(expected), len(made)) > _FEW:
+    if indexed := known and not comparison.tolerance and min(len(expected), len(made)) > _FEW:
         for position, call in enumerate(made):
             for leaf in _leaves(call.arguments, (call.name,)):
                 by_leaf[leaf].append(position)
@@ -87,7 +93,7 @@ def candidates(
             return named
         leaves = _leaves(call.arguments, (call.name,)) if indexed else ()
         likely = min((by_leaf[leaf] for leaf in leaves), key=len, default=named)
-        return [at for at in likely if not call.first_difference(made[at], subset=subset)]
+        return [at for at in budget.each(likely) if not call.first_difference(made[at], comparison)]
 
     return list(map(fitting, expected))
 
@@ -101,7 +107,7 @@ def _leaves(value: Any, path: tuple[str | int, ...]) -> Iterator[Hashable]:
         yield path, normalize("NFC", value) if isinstance(value, str) else value
 
 
-def most_pairs(fits: Sequence[Sequence[int]]) -> dict[int, int]:
+def most_pairs(fits: Sequence[Sequence[int]], budget: Budget) -> dict[int, int]:
     """The expected call that each made call stands for, in as many pairs as there can be.
 
     First come, first served would let a bare name take the only call that another one fits.
@@ -109,6 +115,7 @@ def most_pairs(fits: Sequence[Sequence[int]]) -> dict[int, int]:
     pairs: dict[int, int] = {}
 
     def place(wanted: int, tried: set[int]) -> bool:
+        budget.check()
         for at in fits[wanted]:
             if at not in pairs:
                 pairs[at] = wanted

@@ -7,17 +7,22 @@ from typing import Any
 from unicodedata import normalize
 
 from talkgauge import jsontext
-from talkgauge.v1.check_pb2 import ApiState, ObservationMatch
+from talkgauge.v1.check_pb2 import ApiState, ObservationMatch, ToolCalls
+from talkgauge_common import tolerance
+from talkgauge_common.conversation.sensitive import mask, sensitive_numbers
 from talkgauge_common.outcomes import Score
 from talkgauge_common.templating.paths import MISSING
 from talkgauge_common.templating.templates import json_template, parse_path
 
 _MOST_DIFFERENCES = 10
 _SHOWN_CHARACTERS = 120
+_NUMBER_CHARACTERS = 200
 
 
 @dataclass(frozen=True, slots=True)
 class Difference:
+    """One place at which two values differ."""
+
     path: str
     expected: Any
     actual: Any
@@ -30,6 +35,20 @@ class Difference:
         skip = same - 20 if same > _SHOWN_CHARACTERS - 20 else 0
         found = f"expected {_cut(expected, skip)}, found {_cut(actual, skip)}"
         return f"{_cut(_hide(self.path, secrets))}: {found}" if self.path else found
+
+
+class Comparison:
+    """A metric's `subset` and `tolerance`."""
+
+    def __init__(self, spec: ApiState | ObservationMatch | ToolCalls) -> None:
+        self.subset = spec.subset
+        self.tolerance = spec.tolerance if tolerance.is_set(spec.tolerance) else None
+
+    def differences(self, expected: Any, actual: Any, path: str = "") -> Iterator[Difference]:
+        found = differences(expected, actual, subset=self.subset, path=path)
+        if not (allowed := self.tolerance):
+            return found
+        return (d for d in found if not tolerance.tolerates(allowed, d.expected, d.actual))
 
 
 def differences(
@@ -57,7 +76,7 @@ class Expectation:
     def __init__(self, spec: ApiState | ObservationMatch) -> None:
         self._path = parse_path(spec.match_path, "match_path")
         self._expected = json_template(jsontext.loads(spec.expected_json), "expected")
-        self._subset = spec.subset
+        self._comparison = Comparison(spec)
 
     def require_variables(self, variables: Mapping[str, Any]) -> None:
         """Raise now the Failure that `score` would, before anything is sent."""
@@ -70,7 +89,7 @@ class Expectation:
         """`subject` names the value in the explanation, from which `secrets` are kept out."""
         path = self._path.text
         expected, actual = self._expected(variables), self._path.find(value, variables)
-        found = differences(expected, actual, subset=self._subset, path=path)
+        found = self._comparison.differences(expected, actual, path)
         lines = [difference.describe(secrets) for difference in islice(found, _MOST_DIFFERENCES)]
         if not lines:
             return Score(1, f"{subject} matches{f' at {path}' if path else ''}.")
@@ -96,7 +115,15 @@ def _json(value: Any) -> str:
 
 def _cut(text: str, skip: int = 0) -> str:
     end = skip + _SHOWN_CHARACTERS
-    return f"{'...' if skip else ''}{text[skip:end]}{'...' if len(text) > end else ''}"
+    # A number that the cut falls in would no longer be recognised, so the cut moves past it.
+    near = max(skip - _NUMBER_CHARACTERS, 0)
+    start = skip
+    for number in sensitive_numbers(text[near : end + _NUMBER_CHARACTERS]):
+        if near + number.start < start < near + number.end:
+            start = near + number.start
+        if near + number.start < end < near + number.end:
+            end = near + number.end
+    return f"{'...' if start else ''}{mask(text[start:end])}{'...' if len(text) > end else ''}"
 
 
 def _hide(text: str, secrets: Iterable[str]) -> str:

@@ -1,32 +1,73 @@
 """What a metric compiles to. The kind decides how the worker schedules it."""
 
-from collections.abc import Callable, Coroutine
+import threading
+import time
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from talkgauge_checks.backends import Backends
+from talkgauge_checks.plugins.calling import PluginCall
+from talkgauge_checks.plugins.folder import Plugins
 from talkgauge_common.outcomes import Score
 from talkgauge_common.worker.context import Context
 
+T = TypeVar("T")
+
 GLANCE_SECONDS = 0.03
-"""Ample for a sound pattern, and short enough to keep the GIL for."""
+"""Ample for a sound check on an ordinary conversation, and short enough to keep the GIL for."""
+
+
+class Budget:
+    """The time that one try at a check may take."""
+
+    __slots__ = ("_stop", "_until", "is_long")
+
+    def __init__(self, seconds: float, stop: threading.Event) -> None:
+        self._until = time.monotonic() + seconds
+        self._stop = stop
+        self.is_long = seconds > GLANCE_SECONDS
+
+    def check(self) -> float:
+        """The seconds left. Raises TimeoutError if there are none, or if the caller has gone."""
+        if (left := self._until - time.monotonic()) <= 0 or self._stop.is_set():
+            raise TimeoutError
+        return left
+
+    def each(self, items: Iterable[T]) -> Iterator[T]:
+        """The items, with a check before each."""
+        for item in items:
+            self.check()
+            yield item
+
 
 Quick = Callable[[Context], Score]
-"""Its time grows with its input, and no faster."""
+"""A check whose time grows with its input, and no faster."""
 
 
 @dataclass(frozen=True, eq=False)
 class Bounded:
-    """It could run for ever, so it is given seconds, and raises TimeoutError after them."""
+    """A check that can take long, and so looks at its budget as it goes."""
 
-    score: Callable[[Context, float], Score]
+    score: Callable[[Context, Budget], Score]
+    runs_pattern: bool = False
+    """A user's pattern may never end, so it has a time limit of its own."""
+    masks_itself: bool = False
+    """It quotes parts of messages, and only the whole message shows what must be masked."""
 
 
 @dataclass(frozen=True, eq=False)
 class Remote:
-    """It waits for another server."""
+    """A check that waits for another server."""
 
     score: Callable[[Context, Backends], Coroutine[Any, Any, Score]]
 
 
-Check = Quick | Bounded | Remote
+@dataclass(frozen=True, eq=False)
+class FromPlugins:
+    """A check that is the operator's own code, and is not ready until that has been imported."""
+
+    load: Callable[[Plugins], Coroutine[Any, Any, PluginCall]]
+
+
+Check = Quick | Bounded | Remote | FromPlugins

@@ -1,30 +1,72 @@
 """The text that checks read: single messages, and runs of one speaker's messages."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
-from itertools import accumulate, groupby
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
 from unicodedata import normalize
 
-from talkgauge.v1.conversation_pb2 import ROLE_AGENT, ROLE_USER, Message
+from talkgauge.v1.check_pb2 import Regex
+from talkgauge.v1.conversation_pb2 import (
+    ROLE_AGENT,
+    ROLE_SYSTEM,
+    ROLE_TOOL,
+    ROLE_UNKNOWN,
+    ROLE_USER,
+    Message,
+    Role,
+)
 from talkgauge.v1.result_pb2 import TimelineItem
-from talkgauge_common.conversation.transcript import finding, is_utterance
+from talkgauge_checks.kinds import Budget
+from talkgauge_common.conversation import sensitive
+from talkgauge_common.conversation.sensitive import SensitiveNumber
+from talkgauge_common.conversation.text import Edited, edited, is_plain, is_unspaced
+from talkgauge_common.conversation.transcript import cut_sentences, finding, is_utterance
 from talkgauge_common.outcomes import Skip
 from talkgauge_common.worker.context import Context
 
+SPEAKERS = -1
+"""Stands for a role: anyone who speaks."""
+
+LABEL_CHARACTERS = 200
+
+_EDGE_CHARACTERS = 24
+_SPEAKING = (ROLE_AGENT, ROLE_USER, ROLE_UNKNOWN)
+_EVERY_ROLE = frozenset(Role.values())
+_GROUPS = {
+    Regex.ROLE_ALL: _EVERY_ROLE,
+    Regex.ROLE_CONVERSATION: _EVERY_ROLE - {ROLE_SYSTEM},
+    SPEAKERS: frozenset(_SPEAKING),
+}
+
 
 class Passage:
-    """One message, with its accents composed."""
+    """One message, with its text in the plain form."""
 
-    __slots__ = ("index", "message", "text")
+    __slots__ = ("_edited", "_written", "index", "message", "text")
 
-    def __init__(self, index: int, message: Message, text: str) -> None:
+    def __init__(self, index: int, message: Message, text: str, keep_markup: bool = False) -> None:
         self.index = index
         self.message = message
-        self.text = text
+        self.text = self._written = text
+        self._edited: Edited | None = None
+        if not is_plain(text):
+            self._written = normalize("NFC", text)
+            keep_markup = keep_markup or message.role in (ROLE_TOOL, ROLE_SYSTEM)
+            self._edited = edited(self._written, keep_markup=keep_markup)
+            self.text = self._edited.text
 
-    def place(self, offset: int) -> tuple[int, int]:
-        """The message that holds this character, and where in that message it is."""
-        return self.index, offset
+    def pieces(self, start: int = 0, end: int | None = None) -> list[tuple["Passage", int, int]]:
+        """Each message that holds some of `text[start:end]`, with the span in its own text."""
+        return [(self, start, len(self.text) if end is None else end)]
+
+    def as_written(self, start: int, end: int) -> str:
+        """The original characters behind `text[start:end]`."""
+        if self._edited:
+            start, end = self._edited.source_span(start, end)
+        return self._written[start:end]
 
     def finding(
         self, start: int = 0, end: int | None = None, label: str = "", number: float | None = None
@@ -34,88 +76,196 @@ class Passage:
 
 
 class JoinedPassage(Passage):
-    """One speaker's consecutive messages, with a space between each two."""
+    """Several of one speaker's messages, with a space between each two if their script has any."""
 
     __slots__ = ("_parts", "_starts")
 
     def __init__(self, parts: Sequence[Passage]) -> None:
-        texts = [part.text.strip() for part in parts]
-        super().__init__(parts[0].index, parts[0].message, " ".join(texts))
-        self._parts = parts
-        self._starts = list(accumulate((len(text) + 1 for text in texts[:-1]), initial=0))
+        self._parts = [piece for part in parts for piece, _, _ in part.pieces()]
+        self._starts = []
+        texts: list[str] = []
+        length = 0
+        for part in self._parts:
+            text = part.text.strip()
+            touches = not texts or (is_unspaced(texts[-1][-1:]) and is_unspaced(text[:1]))
+            texts.append(text if touches else f" {text}")
+            length += len(texts[-1])
+            self._starts.append(length - len(text))
+        self.index, self.message, self.text = parts[0].index, parts[0].message, "".join(texts)
 
-    def place(self, offset: int) -> tuple[int, int]:
-        at = bisect_right(self._starts, offset) - 1
-        part = self._parts[at]
-        indent = len(part.text) - len(part.text.lstrip())
-        return part.index, offset - self._starts[at] + indent
+    def pieces(self, start: int = 0, end: int | None = None) -> list[tuple[Passage, int, int]]:
+        end = len(self.text) if end is None else end
+        first = bisect_right(self._starts, start) - 1
+        pieces = []
+        for at in range(first, bisect_right(self._starts, max(start, end - 1))):
+            part = self._parts[at]
+            indent = len(part.text) - len(part.text.lstrip())
+            shift = indent - self._starts[at]
+            pieces.append((part, max(start + shift, indent), min(end + shift, len(part.text))))
+        return pieces
 
     def finding(
         self, start: int = 0, end: int | None = None, label: str = "", number: float | None = None
     ) -> TimelineItem:
-        first = bisect_right(self._starts, start) - 1
-        last = bisect_right(self._starts, len(self.text) if end is None else max(start, end - 1))
-        item = self._parts[first].finding(label=label, number=number)
-        if end_seconds := max(part.message.end_seconds for part in self._parts[first:last]):
+        parts = [part for part, _, _ in self.pieces(start, end)]
+        item = parts[0].finding(label=label, number=number)
+        if end_seconds := max(part.message.end_seconds for part in parts):
             item.end_seconds = end_seconds
         return item
 
 
 class Transcript:
-    """A conversation's passages, each list worked out once. A role of None is everyone."""
+    """A conversation's passages, each list worked out once.
+
+    A `role` is one role, SPEAKERS, or Regex's ROLE_ALL or ROLE_CONVERSATION.
+    """
+
+    _keep_markup = False
 
     def __init__(self, context: Context) -> None:
-        self._messages = context.conversation.messages
-        if not self._messages:
+        if not context.conversation.messages:
             raise Skip("the conversation has no messages")
-        self._written: dict[int | None, list[Passage]] = {}
-        self._searchable: dict[int | None, list[Passage]] = {}
-        self._spoken: dict[tuple[int | None, bool], list[Passage]] = {}
+        self._messages = list(context.conversation.messages)
+        self._written: dict[int, list[Passage]] = {}
+        self._searchable: dict[int, list[Passage]] = {}
+        self._spoken: dict[tuple[int, bool], list[Passage]] = {}
+        self._sensitive: dict[int, dict[int, list[SensitiveNumber]]] = {}
+        self._may_be_sensitive: dict[int, bool] = {}
 
-    def written(self, role: int | None) -> list[Passage]:
-        """Every message but those that are only a tool call."""
+    def written(self, role: int) -> list[Passage]:
+        """Every message but those that are only a tool call. A cut sentence is one passage."""
         if role not in self._written:
-            self._written[role] = [
-                Passage(index, message, normalize("NFC", text))
+            roles, keep_markup = _GROUPS.get(role) or (role,), self._keep_markup
+            passages = [
+                Passage(index, message, text, keep_markup)
                 for index, message in enumerate(self._messages)
-                if role is None or message.role == role
+                if message.role in roles
                 if (text := message.content) or not message.tool_calls
             ]
+            self._written[role] = self._mended(passages)
         return self._written[role]
 
-    def spoken(self, role: int | None, *, joined: bool) -> list[Passage]:
-        """As `written`, less those that are only tags."""
+    def spoken(self, role: int, *, joined: bool) -> list[Passage]:
+        """As `written`, less those that are not speech. `joined` makes each run one passage."""
         if (role, joined) not in self._spoken:
-            if joined:
-                passages = [p for p in self._joined(timed_only=False) if _by(p, role)]
-            else:
-                passages = [p for p in self.written(role) if is_utterance(p.message)]
-            self._spoken[role, joined] = passages
+            passages = [p for p in self.written(role) if is_utterance(p.message)]
+            self._spoken[role, joined] = self._runs(passages) if joined else passages
         return self._spoken[role, joined]
 
-    def searchable(self, role: int | None) -> list[Passage]:
+    def searchable(self, role: int) -> list[Passage]:
         """The runs of timed messages, which may each be one utterance, then all `written`."""
         if role not in self._searchable:
             written = self.written(role)
-            timed = any(passage.message.HasField("start_seconds") for passage in written)
-            joined = self._joined(timed_only=True) if timed else []
-            runs = [run for run in joined if isinstance(run, JoinedPassage) and _by(run, role)]
+            timed = [passage for passage in written if passage.message.HasField("start_seconds")]
+            runs = self._runs([passage for passage in timed if is_utterance(passage.message)])
+            alone = set(timed)
+            runs = [run for run in runs if run not in alone]
             self._searchable[role] = [*runs, *written] if runs else written
         return self._searchable[role]
 
-    def _joined(self, *, timed_only: bool) -> list[Passage]:
-        def speaker(passage: Passage) -> object:
-            role = passage.message.role
-            joins = not timed_only or passage.message.HasField("start_seconds")
-            return role if joins and role in (ROLE_AGENT, ROLE_USER) else passage
+    def across_replies(self, role: int) -> list[Passage]:
+        """A role's messages, joined wherever a number may go on after what others said between."""
+        groups: list[list[Passage]] = []
+        ends_in_number = False
+        for passage in self.spoken(role, joined=False):
+            if text := passage.text.strip():
+                if not (ends_in_number and sensitive.has_number(text[:_EDGE_CHARACTERS])):
+                    groups.append([])
+                groups[-1].append(passage)
+                ends_in_number = sensitive.has_number(text[-_EDGE_CHARACTERS:])
+        return list(map(_joined, groups))
 
-        passages = []
-        for _, group in groupby(self.spoken(None, joined=False), speaker):
-            run = list(group)
-            parts = [part for part in run if part.text.strip()] or run[:1]
-            passages.append(JoinedPassage(parts) if len(parts) > 1 else parts[0])
-        return passages
+    def sensitive_numbers(self, role: int, budget: Budget) -> dict[int, list[SensitiveNumber]]:
+        """By message, with places in its text. A number's later pieces have no `masked` text."""
+        if role not in self._sensitive:
+            found: dict[int, list[SensitiveNumber]] = defaultdict(list)
+            # A number may be read out piece by piece, and the next message may begin with another.
+            passages = dict.fromkeys([*self.across_replies(role), *self.written(role)])
+            for passage in budget.each(passages):
+                for number in sensitive.sensitive_numbers(passage.text, asked_for_ssn=self._ssn):
+                    pieces = passage.pieces(number.start, number.end)
+                    part, start, end = pieces[0]
+                    if not any(n.start < end and start < n.end for n in found[part.index][-50:]):
+                        for at, (part, start, end) in enumerate(pieces):
+                            masked = "" if at else number.masked
+                            piece = replace(number, start=start, end=end, masked=masked)
+                            found[part.index].append(piece)
+            self._sensitive[role] = {
+                index: sorted(numbers, key=lambda n: n.start) for index, numbers in found.items()
+            }
+        return self._sensitive[role]
+
+    def quote(
+        self, passage: Passage, start: int, end: int, budget: Budget, *, masked: bool = True
+    ) -> str:
+        """`passage.text[start:end]` as it was written, cut short, and masked where it must be."""
+        quotes: list[str] = []
+        for part, first, last in passage.pieces(start, min(end, start + 2 * LABEL_CHARACTERS)):
+            text = ""
+            for number in self._hidden(part, first, last, budget) if masked else ():
+                text += part.as_written(first, max(first, number.start))
+                text += number.masked or ("" if quotes else "[masked]")
+                first = min(number.end, last)
+            quotes.append(text + part.as_written(first, last))
+        return " ".join(filter(None, quotes))[:LABEL_CHARACTERS]
+
+    def _hidden(
+        self, part: Passage, start: int, end: int, budget: Budget
+    ) -> Sequence[SensitiveNumber]:
+        if part.index not in self._may_be_sensitive:
+            self._may_be_sensitive[part.index] = sensitive.may_hold_part(part.text)
+        if not self._may_be_sensitive[part.index]:
+            return ()
+        numbers = self.sensitive_numbers(part.message.role, budget).get(part.index, ())
+        return [number for number in numbers if number.start < end and start < number.end]
+
+    @cached_property
+    def _ssn(self) -> bool:
+        return any(sensitive.mentions_ssn(m.content) for m in self._messages if m.role in _SPEAKING)
+
+    @cached_property
+    def _cuts(self) -> dict[int, int]:
+        return cut_sentences(self._messages)
+
+    def _mended(self, passages: list[Passage]) -> list[Passage]:
+        if not self._cuts:
+            return passages
+        sentences: list[list[Passage]] = []
+        holding: dict[int, list[Passage]] = {}
+        for passage in passages:
+            if (parts := holding.get(self._cuts.get(passage.index, -1))) is None:
+                sentences.append(parts := [])
+            parts.append(passage)
+            holding[passage.index] = parts
+        return [JoinedPassage(parts) if len(parts) > 1 else parts[0] for parts in sentences]
+
+    def _runs(self, passages: list[Passage]) -> list[Passage]:
+        """Those with nobody else's speech between them become one. Tool entries part nothing."""
+        if len(passages) < 2:
+            return passages
+        run_of = self._run_numbers
+        groups: dict[int, list[Passage]] = defaultdict(list)
+        for passage in passages:
+            groups[run_of.get(passage.index, -1 - passage.index)].append(passage)
+        return list(map(_joined, groups.values()))
+
+    @cached_property
+    def _run_numbers(self) -> dict[int, int]:
+        def speech() -> Iterator[tuple[int, Message]]:
+            for index, message in enumerate(self._messages):
+                if message.role in _SPEAKING and is_utterance(message):
+                    yield index, message
+
+        runs = groupby(speech(), lambda pair: (pair[1].role, pair[1].speaker))
+        return {index: number for number, (_, run) in enumerate(runs) for index, _ in run}
 
 
-def _by(passage: Passage, role: int | None) -> bool:
-    return role is None or passage.message.role == role
+class TranscriptWithMarkup(Transcript):
+    """For a pattern that looks for SSML or invisible characters themselves."""
+
+    _keep_markup = True
+
+
+def _joined(run: list[Passage]) -> Passage:
+    parts = [part for part in run if part.text.strip()] or run[:1]
+    return JoinedPassage(parts) if len(parts) > 1 else parts[0]

@@ -3,34 +3,40 @@
 import re
 from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
-from unicodedata import normalize
 
 import regex
 
 from talkgauge_checks.passages import Passage
+from talkgauge_checks.pattern_rewriting import (
+    VERBOSE,
+    across_breaks,
+    with_gaps,
+    with_plain_typography,
+)
 from talkgauge_common.outcomes import Invalid
 
 _MAX_UNROLLED = 20_000
 _ATOM = r"\\[pPN]\{[^}]*\}|\\.|\[\^?\]?(?:\\.|\[:\^?\w+:\]|[^]\\])*+\]?|\(\?#[^)]*\)"
 _TOKEN = re.compile(_ATOM + r"|\{(?=[\d,])(?P<least>\d*)(?:,\d*)?\}|.", re.DOTALL)
 _LAYOUT = re.compile(rf"({_ATOM})|#[^\n]*|\s", re.DOTALL)
-_ACCENT = re.compile(rf"\\u(03[0-6][0-9a-fA-F])|{_ATOM}", re.DOTALL)
 _PLAIN = re.compile(r"[\w ',:@%/-]|\\\W")
 _SPECIAL_GROUP = re.compile(r"\(\*|\(\?(?![:=!<]|P<)")
 _COSTLY_EXTENSION = re.compile(r"\(\?(?:R|[+-]?\d|&|P[>&]|[a-zA-Z0]*(?:f|V1))")
 _MOST_STARTS = 20
-_VERBOSE = re.compile(r"\(\?[a-zA-Z01]*x")
 # A symbol that ends an alternative just before \b, or begins one just after it.
 _SYMBOL = r"(\\[$+?!.*%#@]|[%!#@€£¥])"
 _ENDS_IN_SYMBOL = re.compile(rf"{_SYMBOL}(?:(?:\|[^()]*)?\))?\\b")
 _BEGINS_WITH_SYMBOL = re.compile(rf"\\b(?:\((?:\?:)?(?:[^()]*\|)?)?{_SYMBOL}(?![?*])")
 
 
-def compile_pattern(text: str, field: str, *, ignore_case: bool) -> regex.Pattern[str]:
+def compile_pattern(
+    text: str, field: str, *, ignore_case: bool, breaks: bool = False
+) -> regex.Pattern[str]:
+    """With `breaks`, for text in which the edges of words have been marked."""
     # The engine would read x{e} as "anything like x". In Python's syntax it is plain text.
     text = _TOKEN.sub(lambda token: r"\{" if token[0] == "{" else token[0], text)
     # Under (?x), which may cover only a part, spaces and comments don't count.
-    bare = _LAYOUT.sub(lambda found: found[1] or "", text) if _VERBOSE.search(text) else ""
+    bare = _LAYOUT.sub(lambda found: found[1] or "", text) if VERBOSE.search(text) else ""
     if max(_unrolled_size(text), _unrolled_size(bare)) > _MAX_UNROLLED:
         raise Invalid(field, f"its repeats multiply to more than {_MAX_UNROLLED:,} items")
     # Recursion and full case folding can take a gigabyte before any time limit ends them.
@@ -38,30 +44,32 @@ def compile_pattern(text: str, field: str, *, ignore_case: bool) -> regex.Patter
         raise Invalid(field, f"'{found[0]}' is not Python's syntax")
     flags = regex.VERSION0 | (regex.IGNORECASE if ignore_case else 0)
     try:
-        return regex.compile(_composed(text), flags, cache_pattern=False)
+        # As the user wrote it first, so that an error gives a place in their own text.
+        pattern = regex.compile(text, flags, cache_pattern=False)
+        rewritten = with_gaps(with_plain_typography(text))
+        if breaks:
+            rewritten = across_breaks(rewritten)
+        if rewritten != text:
+            pattern = regex.compile(rewritten, flags, cache_pattern=False)
+        return pattern
     except RecursionError:
         raise Invalid(field, "its groups are nested too deeply") from None
     except (regex.error, ValueError, KeyError, OverflowError) as error:
         raise Invalid(field, f"is not a valid pattern: {error}") from None
 
 
-def _composed(pattern: str) -> str:
-    """With accents composed as they are in the text, even one written as `\\u0301`."""
-    bare = _ACCENT.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], pattern)
-    return normalize("NFC", bare)
-
-
 def screen(pattern: str, *, ignore_case: bool) -> Callable[[list[Passage]], list[Passage]]:
-    """What drops the passages that lack the plain text with which every match begins.
+    """What drops the passages that lack a word with which every match begins.
 
     Looking for that text is many times cheaper than a search.
     """
-    pattern = _composed(pattern)
+    pattern = with_plain_typography(pattern)
     body = pattern.removeprefix("(?i)")
     ignore_case |= body != pattern
     # Flags, comments and verbs change how the rest is read.
     tokens = [] if _SPECIAL_GROUP.search(body) else [token[0] for token in _TOKEN.finditer(body)]
-    starts = _starts(tokens)
+    # A space stands for any gap, so only single words are certain.
+    starts = [max(start.split(" "), key=len) for start in _starts(tokens)]
     if "" in starts or len(starts) > _MOST_STARTS or (ignore_case and not body.isascii()):
         return lambda passages: passages
     if len(starts) == 1 and not ignore_case:
@@ -119,8 +127,6 @@ def refuse_slips(text: str, field: str) -> None:
     if "\b" in text:
         advice = r"in double quotes, write \b as \\b, or use single quotes"
         raise Invalid(field, f"holds a backspace: {advice}")
-    if re.search(r"\{\{\s*[a-z_]+\.[a-zA-Z_]", text):
-        raise Invalid(field, r"is not a template. To search for the braces, write \{\{")
 
 
 def _unrolled_size(text: str) -> int:

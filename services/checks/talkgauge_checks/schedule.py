@@ -1,7 +1,7 @@
-"""Runs a batch's checks in threads, so that a runaway pattern costs the others no time.
+"""Runs a batch's checks in threads, so that a slow one costs the others no result.
 
-Every search first gets a glance, which is ample for a sound pattern. Those that need more wait
-until all else is done, and then share a lane of their own.
+Every check first gets a glance, which is ample for most. Large conversations, and checks that need
+more, wait until all else is done. They then take turns in a lane of their own.
 """
 
 import asyncio
@@ -15,23 +15,28 @@ from operator import attrgetter
 from typing import Any
 
 from talkgauge.v1.result_pb2 import ERROR_CODE_TIMEOUT
-from talkgauge_checks.kinds import GLANCE_SECONDS, Bounded
+from talkgauge_checks.kinds import GLANCE_SECONDS, Bounded, Budget
+from talkgauge_checks.masking import masked
 from talkgauge_common import deadlines
-from talkgauge_common.outcomes import Failure
+from talkgauge_common.outcomes import Failure, timed_out
 from talkgauge_common.worker.runner import Task
 
 _SECOND_LOOK_SECONDS = 0.04
-_LIMIT_SECONDS = 1.0
+_LARGE_BYTES = 1_000_000
+_PATTERN_SECONDS = 1.0
 _BYTES_PER_EXTRA_SECOND = 1e6
-_BATCH_SECONDS = 10.0
+_BATCH_PATTERN_SECONDS = 10.0
 
 Tasks = Sequence[Task[Any]]
 
 
 class Scheduler:
+    """The threads on which checks run."""
+
     def __init__(self) -> None:
         self._quick = ThreadPoolExecutor(32, "checks")
-        self._slow = ThreadPoolExecutor(2, "slow-checks")
+        self._slow_patterns = ThreadPoolExecutor(2, "slow-patterns")
+        self._slow_checks = ThreadPoolExecutor(4, "slow-checks")
 
     async def run(self, tasks: Tasks) -> None:
         stop = threading.Event()
@@ -42,16 +47,26 @@ class Scheduler:
             stop.set()
 
     def close(self) -> None:
-        self._quick.shutdown(wait=False)
-        self._slow.shutdown(wait=False)
+        for threads in (self._quick, self._slow_patterns, self._slow_checks):
+            threads.shutdown(wait=False)
 
     async def _run_slow(self, tasks: Tasks, stop: threading.Event) -> None:
         # Half of the time is kept for the metrics that wait for this batch.
-        seconds = min(_BATCH_SECONDS, deadlines.remaining(tasks[0].context.deadline) / 2)
-        until = time.monotonic() + seconds
-        for task in await _in_thread(self._quick, _second_pass, tasks, stop, until):
-            # One at a time, so that batches take turns in the lane.
-            await _in_thread(self._slow, _last_try, task, until)
+        until = deadlines.halfway(tasks[0].context.deadline)
+        patterns_until = min(until, time.monotonic() + _BATCH_PATTERN_SECONDS)
+        left = await _in_thread(self._quick, _second_pass, tasks, stop, until)
+
+        async def lane(threads: ThreadPoolExecutor, tasks: Tasks, until: float) -> None:
+            for at, task in enumerate(tasks):
+                # One at a time, so that batches take turns.
+                await _in_thread(threads, _last_try, task, stop, until, len(tasks) - at)
+
+        patterns = [task for task in left if _runs_pattern(task)]
+        others = [task for task in left if not _runs_pattern(task)]
+        await asyncio.gather(
+            lane(self._slow_patterns, patterns, patterns_until),
+            lane(self._slow_checks, others, until),
+        )
 
 
 def _in_thread(
@@ -62,45 +77,62 @@ def _in_thread(
 
 
 def _first_pass(tasks: Tasks, stop: threading.Event) -> Tasks:
-    """Returns what is left: once a pattern overruns, its other conversations wait too."""
-    suspects: set[Bounded] = set()
+    """Returns what is left: once a check overruns, its other conversations wait too."""
+    suspects: set[object] = set()
+    left: list[Task[Any]] = []
     for context, group in groupby(tasks, attrgetter("context")):
+        if context.conversation.ByteSize() > _LARGE_BYTES:
+            left += group
+            continue
         for task in group:
             if stop.is_set():
                 return ()
-            check = task.prepared
-            if not isinstance(check, Bounded):
-                with task:
-                    task.outcome = check(context)
-            elif check not in suspects and not _finishes(task, GLANCE_SECONDS):
-                suspects.add(check)
+            if task.prepared in suspects or not _finishes(task, GLANCE_SECONDS, stop):
+                suspects.add(task.prepared)
+                left.append(task)
         # Kept for a whole batch, these objects would set off the collector's full sweeps.
         context.release()
-    return [task for task in tasks if task.outcome is None] if suspects else ()
+    return left
 
 
 def _second_pass(tasks: Tasks, stop: threading.Event, until: float) -> Tasks:
+    """The smallest conversations go first. Returns what is still left, in that order."""
+    sizes = {context: context.conversation.ByteSize() for context in {t.context for t in tasks}}
     return [
         task
-        for task in tasks
-        if stop.is_set() or time.monotonic() > until or not _finishes(task, _SECOND_LOOK_SECONDS)
+        for task in sorted(tasks, key=lambda task: sizes[task.context])
+        if stop.is_set()
+        or time.monotonic() > until
+        or not _finishes(task, _SECOND_LOOK_SECONDS, stop)
     ]
 
 
-def _last_try(task: Task[Any], until: float) -> None:
-    limit = _LIMIT_SECONDS + task.context.conversation.ByteSize() // _BYTES_PER_EXTRA_SECOND
-    seconds = min(limit, deadlines.remaining(until))
-    if seconds <= 0 or not _finishes(task, seconds):
-        cut_short = seconds < limit
-        allowed = "the time that was left for slow patterns" if cut_short else f"{limit:g} s"
-        reason = f"the search took more than {allowed}. Look for nested repeats, as in (a|aa)+"
-        task.outcome = Failure(ERROR_CODE_TIMEOUT, reason, retryable=cut_short)
+def _last_try(task: Task[Any], stop: threading.Event, until: float, waiting: int) -> None:
+    left = deadlines.remaining(until)
+    if _runs_pattern(task):
+        limit = _PATTERN_SECONDS + task.context.conversation.ByteSize() // _BYTES_PER_EXTRA_SECOND
+        if left <= 0 or not _finishes(task, min(limit, left), stop):
+            allowed = "the time that was left for slow patterns" if left < limit else f"{limit:g} s"
+            reason = f"the search took more than {allowed}. Look for nested repeats, as in (a|aa)+"
+            task.outcome = Failure(ERROR_CODE_TIMEOUT, reason, retryable=left < limit)
+    # No check may use up the time of those behind it.
+    elif left <= 0 or not _finishes(task, left if waiting == 1 else left / 2, stop):
+        task.outcome = timed_out()
 
 
-def _finishes(task: Task[Any], seconds: float) -> bool:
+def _runs_pattern(task: Task[Any]) -> bool:
+    return isinstance(task.prepared, Bounded) and task.prepared.runs_pattern
+
+
+def _finishes(task: Task[Any], seconds: float, stop: threading.Event) -> bool:
+    check = task.prepared
     with task:
+        if not isinstance(check, Bounded):
+            task.outcome = masked(check(task.context))
+            return True
         try:
-            task.outcome = task.prepared.score(task.context, seconds)
+            score = check.score(task.context, Budget(seconds, stop))
         except TimeoutError:
             return False
+        task.outcome = score if check.masks_itself else masked(score)
     return True

@@ -40,7 +40,8 @@ class Credential(BaseModel):
 
 class Settings(CommonSettings):
     plugins_dir: Path | None = None
-    """A folder of Python modules, whose marked functions suites can use as metrics."""
+    """A folder of Python modules, whose marked functions suites can use as metrics. It is read
+    once, when a suite first needs it."""
     api_credentials: list[Credential] = Field([])
     """Secret headers for `api_state`, as a JSON list of objects with `url_prefix`, `methods`
     (default: GET) and `headers`. Only the operator's own suites get them."""

@@ -9,6 +9,7 @@ from talkgauge.contract.proto_dict import from_value
 from talkgauge.errors import suggest
 from talkgauge.v1 import result_pb2
 from talkgauge.v1.conversation_pb2 import Conversation
+from talkgauge.v1.measure_pb2 import Tolerance
 from talkgauge.v1.result_pb2 import MetricResult
 from talkgauge.v1.suite_pb2 import Agent, Target, When
 from talkgauge.v1.worker_pb2 import MetricPlan
@@ -16,6 +17,7 @@ from talkgauge_common.numbers import as_decimal
 from talkgauge_common.outcomes import Failure, Invalid, NotApplicable, Skip
 from talkgauge_common.templating.paths import MISSING, ROOTS, as_text
 from talkgauge_common.templating.templates import parse_path
+from talkgauge_common.tolerance import is_set, loose_text, tolerates
 from talkgauge_common.worker.context import variables
 
 Test = Callable[[Any, Any], bool]
@@ -33,10 +35,13 @@ class ResultTest:
         for name in given.keys() & _MEMBERSHIP:
             given[name] = [_possible(value, plan, f"{field}.{name}") for value in given[name]]
         for name in given.keys() - {*_MEMBERSHIP}:
-            if plan.gives_label == (name in _ORDER):
+            if not plan.gives_either and plan.gives_label == (name in _ORDER):
                 kind = "a label" if plan.gives_label else "a number"
                 raise Invalid(f"{field}.{name}", f"does not apply, as the metric gives {kind}")
-        self._tests = [(_RESULT_TESTS[name], wanted) for name, wanted in given.items()]
+        tests = _RESULT_TESTS
+        if isinstance(source, When) and is_set(source.tolerance):
+            tests = tests | _equality_tests(source.tolerance)
+        self._tests = [(tests[name], wanted) for name, wanted in given.items()]
         self._allows_unknown = not given or any("UNKNOWN" in given.get(n, ()) for n in ("eq", "in"))
 
     def holds(self, result: MetricResult) -> bool:
@@ -90,7 +95,8 @@ class FieldCondition:
             f"the {'metadata field' if when.metadata else 'variable'} '{self._path.text}'"
         )
         self._agent = agent
-        self._tests = [(_FIELD_TESTS[name], wanted) for name, wanted in _given(when).items()]
+        tests = _FIELD_TESTS | _equality_tests(when.tolerance)
+        self._tests = [(tests[name], wanted) for name, wanted in _given(when).items()]
 
     def unmet(
         self, conversation: Conversation, metadata: dict[str, Any], results: object
@@ -131,6 +137,8 @@ def _given(source: Target | When) -> dict[str, Any]:
 
 def _possible(value: Any, plan: MetricPlan, field: str) -> float | str:
     """The value as the metric would give it. One that it never could is a mistake."""
+    if plan.gives_either and isinstance(value, str):
+        return value
     if not plan.gives_label:
         if (number := as_decimal(value)) is None:
             raise Invalid(field, f"the metric gives a number, so it can never be {value!r}")
@@ -144,20 +152,38 @@ def _possible(value: Any, plan: MetricPlan, field: str) -> float | str:
     raise Invalid(field, f"the metric never gives '{text}'. {suggest(text, plan.labels)}")
 
 
-def _same(found: Any, wanted: Any) -> bool:
-    if isinstance(found, str) and isinstance(wanted, str):
-        return found == wanted
-    return (number := as_decimal(wanted)) is not None and as_decimal(found) == number
+def _equality_tests(tolerance: Tolerance) -> dict[str, Test]:
+    """The tests that compare one value with another."""
+    tolerant = is_set(tolerance)
 
+    def same(found: Any, wanted: Any) -> bool:
+        if tolerant and tolerates(tolerance, wanted, found):
+            return True
+        if isinstance(found, str) and isinstance(wanted, str):
+            return found == wanted
+        number, other = as_decimal(wanted), as_decimal(found)
+        if number is None or other is None:
+            return False
+        return number == other or (tolerant and tolerates(tolerance, str(number), str(other)))
 
-def _is_among(found: Any, wanted: list[Any]) -> bool:
-    return any(_same(found, item) for item in wanted)
+    def is_among(found: Any, wanted: list[Any]) -> bool:
+        return any(same(found, item) for item in wanted)
 
+    def contains(found: Any, wanted: Any) -> bool:
+        if isinstance(found, list):
+            return any(same(item, wanted) for item in found)
+        if isinstance(found, dict):
+            return any(same(key, as_text(wanted)) for key in found)
+        form = loose_text if tolerance.loose else str
+        return form(as_text(wanted)) in form(as_text(found))
 
-def _contains(found: Any, wanted: Any) -> bool:
-    if isinstance(found, list):
-        return any(_same(item, wanted) for item in found)
-    return as_text(wanted) in (found if isinstance(found, dict) else as_text(found))
+    return {
+        **dict.fromkeys(("eq", "in"), is_among),
+        **dict.fromkeys(("neq", "not_in"), lambda found, wanted: not is_among(found, wanted)),
+        "contains": lambda found, wanted: contains(found, wanted[0]),
+        "contains_any": lambda found, wanted: any(contains(found, item) for item in wanted),
+        "contains_all": lambda found, wanted: all(contains(found, item) for item in wanted),
+    }
 
 
 def _ordered(compare: Test) -> Test:
@@ -166,23 +192,21 @@ def _ordered(compare: Test) -> Test:
     )
 
 
-_TEXT_TESTS: dict[str, Test] = {
-    "contains": lambda found, wanted: _contains(found, wanted[0]),
-    "contains_any": lambda found, wanted: any(_contains(found, item) for item in wanted),
-    "contains_all": lambda found, wanted: all(_contains(found, item) for item in wanted),
+def _of_number(compare: Test) -> Test:
+    return lambda found, bound: not isinstance(found, str) and compare(found, bound)
+
+
+_FIELD_TESTS: dict[str, Test] = {
     "starts_with": lambda found, text: as_text(found).startswith(text),
     "ends_with": lambda found, text: as_text(found).endswith(text),
     "min_length": lambda found, n: len(found if isinstance(found, list) else as_text(found)) >= n,
+    **{name: _ordered(compare) for name, compare in _ORDER.items()},
 }
 _RESULT_TESTS: dict[str, Test] = {
-    **_TEXT_TESTS,
-    **_ORDER,
+    **_FIELD_TESTS,
+    **_equality_tests(Tolerance()),
+    # These run on every result, and need not read numbers out of text.
+    **{name: _of_number(compare) for name, compare in _ORDER.items()},
     **dict.fromkeys(("eq", "in"), lambda found, wanted: found in wanted),
     **dict.fromkeys(("neq", "not_in"), lambda found, wanted: found not in wanted),
-}
-_FIELD_TESTS: dict[str, Test] = {
-    **_TEXT_TESTS,
-    **{name: _ordered(compare) for name, compare in _ORDER.items()},
-    **dict.fromkeys(("eq", "in"), _is_among),
-    **dict.fromkeys(("neq", "not_in"), lambda found, wanted: not _is_among(found, wanted)),
 }

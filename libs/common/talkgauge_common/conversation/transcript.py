@@ -10,6 +10,9 @@ from talkgauge.v1.conversation_pb2 import ROLE_AGENT, ROLE_SYSTEM, ROLE_TOOL, RO
 from talkgauge.v1.result_pb2 import TimelineItem
 from talkgauge_common.conversation.text import TAG, is_unspaced, plain, word_breaks
 
+ENDED_BEFORE_DEADLINE = "the conversation ended first"
+"""Labels a breach that only the end made one. In a call that goes on, it may yet go away."""
+
 _TAG = re.compile(TAG)
 _WORD = regex.compile(r"[\p{L}\p{N}][^\s\x1c-\x1f—…，。、！？；：]*")
 # An ellipsis and a dash, as they are typed.

@@ -33,6 +33,8 @@ class _Step:
 
 @dataclass(frozen=True)
 class Path:
+    """A parsed path."""
+
     text: str
     steps: tuple[_Step, ...]
 

@@ -1,54 +1,43 @@
 """Whether a pattern occurs in the transcript."""
 
-import time
-from collections.abc import Iterable
-
-from regex import Pattern
-
 from talkgauge.v1.check_pb2 import Regex
 from talkgauge.v1.conversation_pb2 import NEED_ROLES, NEED_WORDS
-from talkgauge.v1.result_pb2 import MetricResult, TimelineItem
+from talkgauge.v1.result_pb2 import MetricResult
 from talkgauge.v1.worker_pb2 import MetricPlan
-from talkgauge_checks.kinds import GLANCE_SECONDS, Bounded
-from talkgauge_checks.passages import Passage, Transcript
-from talkgauge_checks.patterns import advice, compile_pattern, refuse_slips, screen
+from talkgauge_checks.kinds import Bounded, Budget
+from talkgauge_checks.search import SearchTemplate
 from talkgauge_common.outcomes import MAX_TIMELINE_ITEMS, Score
 from talkgauge_common.worker.context import Context
 
-_LABEL_CHARACTERS = 200
-
 
 def regex(spec: Regex, plan: MetricPlan) -> Bounded:
-    plan.needs.extend(
-        [NEED_WORDS, NEED_ROLES]
-        if spec.role in (Regex.ROLE_AGENT, Regex.ROLE_USER)
-        else [NEED_WORDS]
-    )
-    refuse_slips(spec.pattern, "pattern")
-    pattern = compile_pattern(spec.pattern, "pattern", ignore_case=spec.case_insensitive)
-    for message in advice(spec.pattern):
-        plan.problems.add(field="pattern", message=message, warning=True)
-    role = None if spec.role in (Regex.ROLE_ALL, Regex.ROLE_CONVERSATION) else spec.role
+    plan.needs.append(NEED_WORDS)
+    if spec.role in (Regex.ROLE_AGENT, Regex.ROLE_USER):
+        plan.needs.append(NEED_ROLES)
+    template = SearchTemplate(spec.pattern, "pattern", plan, ignore_case=spec.case_insensitive)
+    role, joined, masked = spec.role, spec.join_consecutive, not spec.unmasked
     wanted = spec.match_mode == Regex.MATCH_MODE_PRESENCE
-    position, joined = spec.position, spec.join_consecutive
+    anywhere, first = spec.position == Regex.POSITION_ANY, spec.position == Regex.POSITION_FIRST
     where = _where(spec)
-
-    anywhere, first = position == Regex.POSITION_ANY, position == Regex.POSITION_FIRST
-    likely = screen(spec.pattern, ignore_case=spec.case_insensitive)
     absent = Score(not wanted, f"No match in {where}.")
 
-    def score(context: Context, seconds: float) -> Score:
-        transcript = context.derived(Transcript)
+    def score(context: Context, budget: Budget) -> Score:
+        search = template.search(context)
+        transcript = context.derived(search.transcript)
         if anywhere and not joined:
             passages = transcript.searchable(role)
         else:
             passages = transcript.spoken(role, joined=joined)
             passages = passages if anywhere else passages[:1] if first else passages[-1:]
-        passages = likely(passages)
-        if not (found := passages and _matches(pattern, passages, seconds)):
+        if not (found := search.matches(passages, budget)):
             return absent
+        items = []
+        for place in budget.each(sorted(found)):
+            passage, start, end = found[place]
+            label = transcript.quote(passage, start, end, budget, masked=masked)
+            items.append(passage.finding(start, end, label))
         # One object in place of one for each match, which halves the collector's work on a batch.
-        timeline = MetricResult(timeline=[found[place] for place in sorted(found)]).timeline
+        timeline = MetricResult(timeline=items).timeline
         if len(found) == 1:
             return Score(wanted, f'1 match in {where}: "{timeline[0].label}".', "", timeline)
         count = f"{len(found):,}{' or more' if len(found) == MAX_TIMELINE_ITEMS else ''}"
@@ -56,27 +45,7 @@ def regex(spec: Regex, plan: MetricPlan) -> Bounded:
             wanted, f'{count} matches in {where}: "{timeline[0].label}", ...', "", timeline
         )
 
-    return Bounded(score)
-
-
-def _matches(
-    pattern: Pattern[str], passages: Iterable[Passage], seconds: float
-) -> dict[tuple[int, int], TimelineItem]:
-    """By place, so that what is found both in a run and in one of its messages counts once."""
-    found: dict[tuple[int, int], TimelineItem] = {}
-    until = time.monotonic() + seconds
-    # Handing the GIL to another core and back costs more than a quick search does.
-    concurrent = seconds > GLANCE_SECONDS
-    for passage in passages:
-        if (left := until - time.monotonic()) <= 0:
-            raise TimeoutError
-        for match in pattern.finditer(passage.text, timeout=left, concurrent=concurrent):
-            start, end = match.span()
-            if (place := passage.place(start)) not in found:
-                found[place] = passage.finding(start, end, match[0][:_LABEL_CHARACTERS])
-                if len(found) == MAX_TIMELINE_ITEMS:
-                    return found
-    return found
+    return Bounded(score, runs_pattern=True, masks_itself=True)
 
 
 def _where(spec: Regex) -> str:

@@ -9,15 +9,17 @@ from talkgauge.v1.result_pb2 import ERROR_CODE_INVALID_INPUT, TimelineItem
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_checks import call_matching
 from talkgauge_checks.call_matching import ComparedCall
-from talkgauge_checks.kinds import Quick
-from talkgauge_common.conversation.tools import ToolUse, tool_uses
+from talkgauge_checks.comparison import Comparison
+from talkgauge_checks.kinds import Bounded, Budget
+from talkgauge_checks.occurrences import captured_tool_uses
+from talkgauge_common.conversation.tools import ToolUse
 from talkgauge_common.outcomes import Failure, Invalid, Score, Skip
 from talkgauge_common.templating.paths import MISSING
 from talkgauge_common.templating.templates import Template, json_template
 from talkgauge_common.worker.context import Context
 
 
-def tool_calls(spec: ToolCalls, plan: MetricPlan) -> Quick:
+def tool_calls(spec: ToolCalls, plan: MetricPlan) -> Bounded:
     plan.needs.extend([NEED_TOOL_CALLS])
     if not spec.expected_json and not spec.forbidden:
         raise Invalid("", "give expected, forbidden or both")
@@ -36,15 +38,15 @@ def tool_calls(spec: ToolCalls, plan: MetricPlan) -> Quick:
         failed = spec.ignore_failed and (use.is_error or said_error)
         return not failed and use.call.name not in ignored
 
-    def score(context: Context) -> Score:
-        uses = context.derived(_uses)
+    def score(context: Context, budget: Budget) -> Score:
+        uses = context.derived(captured_tool_uses)
         banned = [use for use in uses if use.call.name in forbidden]
         if expect:
             expected = [call for call in expect(context) if call.name not in ignored]
             counted = [use for use in uses if counts(use)]
-            result = _against(expected, counted, spec, unrecorded={})
+            result = _against(expected, counted, spec, budget, unrecorded={})
             if not result.value and not all(use.call.arguments_json for use in counted):
-                result = _against(expected, counted, spec, unrecorded=MISSING)
+                result = _against(expected, counted, spec, budget, unrecorded=MISSING)
                 if result.value and not banned:
                     raise Skip("the verdict turns on a call's arguments, which were not captured")
         else:
@@ -56,13 +58,7 @@ def tool_calls(spec: ToolCalls, plan: MetricPlan) -> Quick:
             return Score(0, fault, timeline=timeline, details=details | {"forbidden": len(banned)})
         return result
 
-    return score
-
-
-def _uses(context: Context) -> list[ToolUse]:
-    if (uses := tool_uses(context.conversation)) is None:
-        raise Skip("the conversation's tool calls were not captured")
-    return uses
+    return Bounded(score)
 
 
 def _expected(text: str) -> Callable[[Context], list[ComparedCall]]:
@@ -87,6 +83,7 @@ def _against(
     expected: Sequence[ComparedCall],
     uses: Sequence[ToolUse],
     spec: ToolCalls,
+    budget: Budget,
     *,
     unrecorded: object,
 ) -> Score:
@@ -97,8 +94,9 @@ def _against(
         )
         for use in uses
     ]
-    fits = call_matching.candidates(expected, made, subset=spec.subset)
-    pairs = call_matching.most_pairs(fits)
+    comparison = Comparison(spec)
+    fits = call_matching.candidates(expected, made, comparison, budget)
+    pairs = call_matching.most_pairs(fits, budget)
     missing = sorted(set(range(len(expected))).difference(pairs.values()))
     extra = [at for at in range(len(made)) if at not in pairs]
 
@@ -108,7 +106,7 @@ def _against(
         fault = f"Expected call {missing[0] + 1}, {wanted.name}, was not made."
         # The unpaired call of that name is what the agent did in its place.
         if (near := next((at for at in extra if made[at].name == wanted.name), None)) is not None:
-            difference = wanted.first_difference(made[near], subset=spec.subset)
+            difference = wanted.first_difference(made[near], comparison)
             assert difference
             fault = f"{_named(uses[near])} has other arguments: {difference.describe()}."
     elif extra and (spec.only_expected or spec.order == ToolCalls.ORDER_EXACT):

@@ -6,7 +6,7 @@ from talkgauge import contract
 from talkgauge.v1.check_pb2 import WordsPerMessage
 from talkgauge.v1.conversation_pb2 import NEED_ROLES, NEED_WORDS, Role
 from talkgauge.v1.worker_pb2 import MetricPlan
-from talkgauge_checks.kinds import Quick
+from talkgauge_checks.kinds import Bounded, Budget
 from talkgauge_checks.passages import Transcript
 from talkgauge_common.conversation.transcript import words
 from talkgauge_common.outcomes import Score, Skip
@@ -22,7 +22,7 @@ _OPERATORS = {
 }
 
 
-def words_per_message(spec: WordsPerMessage, plan: MetricPlan) -> Quick:
+def words_per_message(spec: WordsPerMessage, plan: MetricPlan) -> Bounded:
     plan.needs.extend([NEED_WORDS, NEED_ROLES])
     plan.gives_label = True
     plan.labels.extend(["YES", "NO"])
@@ -30,11 +30,11 @@ def words_per_message(spec: WordsPerMessage, plan: MetricPlan) -> Quick:
     threshold = spec.threshold
     who = contract.enum_names(Role.DESCRIPTOR)[spec.role]
 
-    def score(context: Context) -> Score:
+    def score(context: Context, budget: Budget) -> Score:
         passages = context.derived(Transcript).spoken(spec.role, joined=spec.join_consecutive)
         if not passages:
             raise Skip(f"the {who} has no messages")
-        counts = [len(words(passage.text)) for passage in passages]
+        counts = [len(words(passage.text)) for passage in budget.each(passages)]
         offenders = [
             passage.finding(number=count)
             for passage, count in zip(passages, counts, strict=True)
@@ -54,4 +54,4 @@ def words_per_message(spec: WordsPerMessage, plan: MetricPlan) -> Quick:
             },
         )
 
-    return score
+    return Bounded(score)

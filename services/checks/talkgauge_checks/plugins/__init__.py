@@ -1,0 +1,1 @@
+"""Python metrics: the operator's own functions, run in child processes."""
