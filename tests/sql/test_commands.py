@@ -23,7 +23,7 @@ def path(tmp_path):
 
 def test_schema_shows_types_values_and_samples():
     shown = run_cli("schema").stdout
-    for part in ("audio_segments", "level_dbfs", "DOUBLE", "overlap", '"What is my balance?"'):
+    for part in ("audio_segments", "level_dbfs", "DOUBLE", "overlap", '"My balance?"'):
         assert part in shown
     assert json.loads(run_cli("schema", "spans", "--json").stdout)["name"] == "spans"
     assert "Did you mean 'spans'?" in run_cli("schema", "span").stderr

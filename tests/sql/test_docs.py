@@ -19,7 +19,7 @@ QUERIES = {
 
 
 def exchange(start, seconds, number, result):
-    call = {"id": "c", "name": "find", "arguments": {"n": number}}
+    call = {"id": "c", "name": "find", "arguments": {"order": number}}
     return [
         {"role": "agent", "tool_calls": [call], "start_seconds": start},
         {"role": "tool", "tool_call_id": "c", "content": result, "start_seconds": start + seconds},
@@ -34,19 +34,15 @@ CHAT = {
         *exchange(6, 2, 7, "{}"),
         {"role": "user", "content": "And the other."},
         *exchange(10, 2, 8, "{}"),
-    ]
+    ],
+    "test_case": {"expected_output": {"order": 7}},
 }
-ON_CHAT = {
-    "Turn count": 3,
-    "Tool latency": 2000,
-    "Tool error rate": 1 / 3,
-    "Repeated tool calls": 1,
-}
+ON_CHAT = {"Tool latency": 2000, "Lookups of the wrong order": 1}
 [CALL] = load_conversations(ROOT / "examples/call.json")
 
 
 def test_every_query_is_tested():
-    assert QUERIES.keys() == {*ON_CHAT, "Silence after a tool call", "Talk ratio"}
+    assert QUERIES.keys() == {*ON_CHAT, "Silence after a tool call"}
     assert PAGE.count("```sql") == len(QUERIES)
 
 
@@ -63,13 +59,6 @@ def test_silence_after_a_tool_call_matches_the_transcript(score):
     assert expected > 0.2
     silence = score(QUERIES["Silence after a tool call"], CALL).number
     assert silence == pytest.approx(expected, abs=0.15)
-
-
-def test_talk_ratio_matches_the_transcript(score):
-    spoken = [m for m in CALL.messages if m.content and not m.tool_call_id]
-    total = sum(m.end_seconds - m.start_seconds for m in spoken)
-    agent = sum(m.end_seconds - m.start_seconds for m in spoken if m.role == spoken[0].role)
-    assert score(QUERIES["Talk ratio"], CALL).number == pytest.approx(agent / total, abs=0.05)
 
 
 def test_the_suite_runs(client):

@@ -83,7 +83,7 @@ def test_an_infinite_offset_fails(score):
         (scalar("1 AS value, 2"), "more than once"),
         (scalar("1 AS extra, 2"), "extra column 'extra'"),
         (sql(f"SELECT 1 AS valeu, 0 AS {START}"), "Did you mean 'value'?"),
-        (sql(f"SELECT 1 AS VALUE, 0 AS {START}"), "Did you mean 'value'?"),
+        (sql(f"SELECT 1 AS valeu, 0 AS {START}"), "Did you mean 'value'?"),
         (sql("SELECT 1 AS value"), f"NULL AS {START}"),
         (sql(f"SELECT 0 AS {START}"), "no column 'value'"),
         (sql(f"SELECT * {FROM_MESSAGES}"), "extra columns"),

@@ -38,6 +38,7 @@ def _enum_option(name: str, enum: Any, purpose: str) -> Callable[[_Command], _Co
 @click.argument("arguments", metavar="QUERY PATH...", nargs=-1)
 @click.option("--draft", "goal", metavar="GOAL", help="Have the judge's model write the QUERY.")
 @_enum_option("--aggregation", Aggregation, "How the values become one number")
+@_enum_option("--dialect", Sql.Dialect, "The SQL that QUERY is written in")
 @_enum_option("--unit", Unit, "That number's unit")
 @click.option(
     "--rows",
@@ -68,6 +69,8 @@ def command(
     """
     if goal is None and len(arguments) < 2:
         raise click.UsageError("give a QUERY and at least one PATH, or --draft GOAL")
+    if goal is not None and parameters["dialect"]:
+        raise click.UsageError("a draft is always in DuckDB's SQL, so leave out --dialect")
     if goal is None:
         spec, paths = Sql(query=_query(arguments[0]), **parameters), arguments[1:]
     else:
@@ -153,7 +156,8 @@ def _show(evaluation: Evaluation, spec: Sql, rows: int) -> str:
         counted += f" ({nulls:,} NULL)"
     click.echo(f"{name}  {counted}, {how} {value_text(result.number, result.unit)}")
     for item in result.timeline[:rows]:
-        click.echo(f"  {_when(item):>22}  {number_text(item.number)}")
+        line = f"  {_when(item):>22}  {number_text(item.number)}  {printable(item.label)}"
+        click.echo(line.rstrip())
     if rows and (more := len(result.timeline) - rows) > 0:
         click.echo(f"  {f'and {more:,} more':>22}")
     return result.status
@@ -161,6 +165,6 @@ def _show(evaluation: Evaluation, spec: Sql, rows: int) -> str:
 
 def _when(item: TimelineItem) -> str:
     if not item.HasField("start_seconds"):
-        return "no time"
+        return f"message {item.message_index}" if item.HasField("message_index") else "no time"
     end = f" to {item.end_seconds:.2f}" if item.end_seconds != item.start_seconds else ""
     return f"{item.start_seconds:.2f}{end} s"

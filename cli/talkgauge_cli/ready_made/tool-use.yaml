@@ -5,15 +5,19 @@ description: Whether the agent's tool calls are well formed, answered and not re
 metrics:
   - name: tool_calls
     sql:
-      query: SELECT start_offset_milliseconds, 1 AS value FROM tool_calls
+      query: >-
+        SELECT 1 AS value, start_offset_milliseconds, message_index, tool_name AS label
+        FROM tool_calls
       aggregation: count
       unit: count
   - name: failed_calls
     description: Those whose result is marked as an error, or begins with "error".
     sql:
       query: >-
-        SELECT start_offset_milliseconds, 1 AS value FROM tool_calls
-        WHERE is_error OR result ILIKE 'error%'
+        SELECT 1 AS value, start_offset_milliseconds,
+        coalesce(result_message_index, message_index) AS message_index,
+        concat_ws(': ', tool_name, nullif(result, '')) AS label
+        FROM tool_calls WHERE is_error OR result ILIKE 'error%'
       aggregation: count
       unit: count
     target: {eq: 0}
@@ -22,8 +26,8 @@ metrics:
     description: Calls whose arguments are not a JSON object.
     sql:
       query: >-
-        SELECT start_offset_milliseconds, 1 AS value FROM tool_calls
-        WHERE json_type(arguments) NOT IN ('OBJECT', 'NULL')
+        SELECT 1 AS value, start_offset_milliseconds, message_index, tool_name AS label
+        FROM tool_calls WHERE json_type(arguments) NOT IN ('OBJECT', 'NULL')
       aggregation: count
       unit: count
     target: {eq: 0}
@@ -31,16 +35,19 @@ metrics:
     description: How often one tool was called with the same arguments. Many suggests a loop.
     sql:
       query: >-
-        SELECT min(start_offset_milliseconds) AS start_offset_milliseconds, count(*) AS value
+        SELECT count(*) AS value, max(start_offset_milliseconds) AS start_offset_milliseconds,
+        max(message_index) AS message_index, tool_name AS label
         FROM tool_calls GROUP BY tool_name, arguments
-        UNION ALL SELECT NULL, 0
+        UNION ALL SELECT 0, NULL, NULL, 'no calls' WHERE NOT EXISTS (FROM tool_calls)
       aggregation: maximum
       unit: count
     target: {lte: 2}
   - name: unanswered_calls
     description: Calls with no result. One that ends the conversation may have none.
     sql:
-      query: SELECT start_offset_milliseconds, 1 AS value FROM tool_calls WHERE result IS NULL
+      query: >-
+        SELECT 1 AS value, start_offset_milliseconds, message_index, tool_name AS label
+        FROM tool_calls WHERE result IS NULL
       aggregation: count
       unit: count
 

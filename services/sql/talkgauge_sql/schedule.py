@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from talkgauge.v1 import result_pb2 as pb
-from talkgauge_common.outcomes import Failure, Outcome, Score, Skip
+from talkgauge_common.outcomes import Failure, NotApplicable, Outcome, Score, Skip
 from talkgauge_common.worker.pool import Pool
 from talkgauge_common.worker.runner import Task
 from talkgauge_sql.sandbox.messages import Execute, Executed, Load, Query
@@ -22,6 +22,8 @@ Job = Task[Query]
 
 
 class Scheduler:
+    """Shares the sandboxes among a request's queries."""
+
     def __init__(self, pool: Pool[Sandbox], settings: Settings) -> None:
         self._pool = pool
         self._limit = settings.sql_timeout_seconds
@@ -119,7 +121,8 @@ def _outcome(data: bytes) -> Outcome:
     if result.status == pb.STATUS_COMPLETED:
         return Measured(result.number, data=data)
     if result.status == pb.STATUS_SKIPPED:
-        return Skip(result.reason)
+        applies = result.skip_kind != pb.SKIP_KIND_NOT_APPLICABLE
+        return (Skip if applies else NotApplicable)(result.reason)
     return Failure(result.code, result.reason, retryable=result.retryable)
 
 

@@ -12,20 +12,25 @@ from talkgauge.v1.conversation_pb2 import (
     ROLE_TOOL,
     ROLE_USER,
     Conversation,
+    Span,
+    TestCase,
 )
 from talkgauge.v1.sql_pb2 import GetSqlSchemaResponse
 from talkgauge.v1.suite_pb2 import Suite
 from talkgauge.v1.worker_pb2 import Activity, Product, ScoreItem, ScoreRequest
 from talkgauge_common.worker.context import Context
-from talkgauge_sql.tables import END, START, TABLES
+from talkgauge_sql.columns import END, START
+from talkgauge_sql.tables import TABLES
 
 MAX_ROWS = 1000
 TABLE_FUNCTIONS = ("range", "generate_series", "unnest", "json_each")
 
+_START_UNIX_SECONDS = 1_800_000_000
 _RULES = (
     "A metric's query is one read-only DuckDB statement that begins with SELECT or WITH."
     " It sees one conversation's rows."
-    f" It returns the numeric columns value and {START}, optionally {END}, and no others."
+    f" It returns the numeric columns value and {START}, optionally {END}, message_index"
+    " and a text label that lead the reader to the finding, and no others."
     f" An offset may be NULL. It may return up to {MAX_ROWS:,} rows, and the metric aggregates"
     " their values that are not NULL. If it reads a table that is unavailable, the metric is"
     f" SKIPPED. The only table functions are {', '.join(TABLE_FUNCTIONS)}."
@@ -36,17 +41,30 @@ def _at(start: float, end: float, **fields: object) -> Any:
     return {"start_seconds": start, "end_seconds": end, **fields}
 
 
-def _span(span_id: str, name: str, start: float, end: float, **fields: object) -> Any:
-    times = {"start_time_unix_nano": int(start * 1e9), "end_time_unix_nano": int(end * 1e9)}
-    return {"span_id": span_id, "name": name, **times, **fields}
+def _span(
+    id: str, name: str, start: float, end: float, attributes: object, parent: str = ""
+) -> Span:
+    return Span(
+        span_id=id,
+        parent_span_id=parent,
+        name=name,
+        start_time_unix_nano=_START_UNIX_SECONDS * 10**9 + round(start * 1e9),
+        end_time_unix_nano=_START_UNIX_SECONDS * 10**9 + round(end * 1e9),
+        attributes_json=jsontext.dumps(attributes),
+    )
 
 
 _CALL = {"id": "c1", "name": "get_balance", "arguments_json": '{"account":7}'}
+_WORDS = [_at(0.4, 0.9, text="My"), _at(1.0, 1.9, text="balance?")]
 
 SAMPLE = ScoreItem(
     conversation=Conversation(
+        id="call-17",
+        start_unix_seconds=_START_UNIX_SECONDS,
+        end_seconds=5.2,
+        test_case=TestCase(attributes_json='{"account":7}', expected_output_json='{"balance":120}'),
         messages=[
-            _at(0.4, 1.9, role=ROLE_USER, content="What is my balance?"),
+            _at(0.4, 1.9, role=ROLE_USER, content="My balance?", words=_WORDS),
             _at(2.3, 2.3, role=ROLE_AGENT, tool_calls=[_CALL]),
             _at(3.1, 3.1, role=ROLE_TOOL, tool_call_id="c1", content='{"balance":120}'),
             _at(3.5, 5.0, role=ROLE_AGENT, content="You have $120."),
@@ -56,8 +74,10 @@ SAMPLE = ScoreItem(
             _at(5.2, 5.2, name="call_ended", attributes_json='{"by":"user"}'),
         ],
         spans=[
-            _span("a1", "agent_turn", 0, 5),
-            _span("b2", "llm", 1.9, 2.3, parent_span_id="a1", attributes_json='{"tokens":18}'),
+            _span("a1", "turn", 0, 5, {"turn.number": 1}),
+            _span("b2", "stt", 0.4, 2.0, {"transcript": "My balance?", "metrics.ttfb": 0.1}, "a1"),
+            _span("c3", "llm", 2.2, 3.2, {"gen_ai.usage.output_tokens": 18}, "a1"),
+            _span("d4", "tts", 3.2, 4.0, {"text": "You have $120.", "metrics.ttfb": 0.3}, "a1"),
         ],
         metadata_json='{"csat":4,"plan":"gold"}',
     ),

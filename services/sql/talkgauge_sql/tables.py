@@ -1,44 +1,23 @@
 """The one definition of the tables. It fills them, and it describes them to authors."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 
-from talkgauge import contract
+from talkgauge import contract, jsontext
+from talkgauge.contract.needs import SPEAKERS
 from talkgauge.v1 import conversation_pb2 as pb
 from talkgauge.v1.conversation_pb2 import Message, Role
-from talkgauge.v1.result_pb2 import ERROR_CODE_INVALID_INPUT
 from talkgauge_common.conversation import transcript
+from talkgauge_common.conversation.text import plain
 from talkgauge_common.conversation.tools import span_clock, tool_uses
-from talkgauge_common.outcomes import Failure, Skip
+from talkgauge_common.conversation.waits import STAGES, Wait, waits
+from talkgauge_common.outcomes import Skip
 from talkgauge_common.worker.context import Context
-
-START, END = "start_offset_milliseconds", "end_offset_milliseconds"
+from talkgauge_sql.columns import Column, Table, each, offsets
 
 _ROLES = contract.enum_names(Role.DESCRIPTOR)
-_MOST_SECONDS = 1e15
-
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    type: Literal["BIGINT", "DOUBLE", "BOOLEAN", "VARCHAR", "JSON"]
-    description: str
-    cells: Callable[[Sequence[Any]], Sequence[Any]]
-    """Makes the column from one conversation's items."""
-    enum_values: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Table:
-    name: str
-    description: str
-    items: Callable[[Context], Sequence[Any]]
-    """One item for each row. Raises Skip if the table's source was not captured."""
-    columns: tuple[Column, ...]
-    needs: tuple[pb.Need.ValueType, ...] = ()
 
 
 def _messages(context: Context) -> Sequence[Any]:
@@ -69,42 +48,58 @@ def _spans(context: Context) -> Sequence[Any]:
 
 
 def _metadata(context: Context) -> Sequence[Any]:
-    # Raw values keep the digits that they were written with.
-    text = context.conversation.metadata_json or "{}"
-    return list((msgspec.json.decode(text, type=dict[str, msgspec.Raw] | None) or {}).items())
+    return list(_members(context.conversation.metadata_json).items())
 
 
-def _each(cell: Callable[[Any], Any]) -> Callable[[Sequence[Any]], Sequence[Any]]:
-    return lambda items: list(map(cell, items))
+def _test_case(context: Context) -> Sequence[Any]:
+    case = context.conversation.test_case
+    if not case.ByteSize():
+        raise Skip("the conversation has no test case")
+    behaviors = jsontext.dumps(list(case.expected_behaviors)) if case.expected_behaviors else ""
+    named = {"expected_behaviors": behaviors, "expected_output": case.expected_output_json}
+    given = {key: text for key, text in named.items() if text}
+    return list((_members(case.attributes_json) | given).items())
 
 
-def _offsets(
-    start: Callable[[Any], float | None], end: Callable[[Any], float | None]
-) -> tuple[Column, Column]:
-    def column(name: str, verb: str, seconds: Callable[[Any], float | None]) -> Column:
-        description = f"When it {verb}, from the start of the conversation. NULL if not known."
-        return Column(name, "BIGINT", description, lambda items: _milliseconds(seconds, items))
-
-    return column(START, "began", start), column(END, "ended", end)
+def _members(text: str) -> dict[str, str]:
+    """The JSON of each value in an object, with numbers in the digits that they were given in."""
+    members = msgspec.json.decode(text or "{}", type=dict[str, msgspec.Raw] | None) or {}
+    return {key: bytes(value).decode() for key, value in members.items()}
 
 
-def _milliseconds(seconds: Callable[[Any], float | None], items: Sequence[Any]) -> list[int | None]:
-    times = list(map(seconds, items))
-    if max(filter(None, times), default=0) > _MOST_SECONDS:
-        raise Failure(ERROR_CODE_INVALID_INPUT, "a time is too large to count in milliseconds")
-    return [None if time is None else round(time * 1000) for time in times]
+def _words(context: Context) -> Sequence[Any]:
+    messages = context.conversation.messages
+    if not any(message.words for message in messages):
+        raise Skip("the transcript has no word times")
+    return [(index, m.role, word) for index, m in enumerate(messages) for word in m.words]
 
 
-def _word_count(message: Message) -> int | None:
-    count = len(transcript.words(message.content))
-    return count if count or transcript.is_utterance(message) else None
+def _contents(messages: Sequence[Message]) -> list[str]:
+    texts = [plain(m.content) if m.role in SPEAKERS else m.content for m in messages]
+    for later, earlier in reversed(transcript.cut_sentences(messages).items()):
+        texts[earlier], texts[later] = f"{texts[earlier].rstrip()} {texts[later].lstrip()}", ""
+    return texts
 
 
-_OPTIONAL_OFFSETS = _offsets(
+def _word_counts(messages: Sequence[Message]) -> list[int | None]:
+    counts: list[int | None] = [
+        len(transcript.words(m.content)) or (0 if transcript.is_utterance(m) else None)
+        for m in messages
+    ]
+    for later, earlier in reversed(transcript.cut_sentences(messages).items()):
+        counts[earlier], counts[later] = (counts[earlier] or 0) + (counts[later] or 0), None
+    return counts
+
+
+def _time(item: Any, name: str) -> float | None:
+    return getattr(item, name) if item.HasField(name) else None
+
+
+_OPTIONAL_OFFSETS = offsets(
     lambda item: item.start_seconds or (0 if item.HasField("start_seconds") else None),
     lambda item: item.end_seconds or (0 if item.HasField("end_seconds") else None),
 )
-_OFFSETS = _offsets(lambda item: item.start_seconds, lambda item: item.end_seconds)
+_OFFSETS = offsets(lambda item: item.start_seconds, lambda item: item.end_seconds)
 
 _TRANSCRIPT_MESSAGES = Table(
     "transcript_messages",
@@ -122,28 +117,55 @@ _TRANSCRIPT_MESSAGES = Table(
             "role",
             "VARCHAR",
             "Who produced it.",
-            _each(lambda message: _ROLES.get(message.role)),
+            each(lambda message: _ROLES.get(message.role)),
             tuple(_ROLES.values()),
         ),
         Column(
             "content",
             "VARCHAR",
-            "What was said, or a tool's result. Empty if it is only a tool call.",
-            _each(lambda message: message.content),
+            "What was said, with plain quotes, hyphens and spaces and no SSML, or a tool's result."
+            " Empty if it is only a tool call. A sentence that tool entries cut in two is whole in"
+            " its first message.",
+            _contents,
         ),
         Column(
             "word_count",
             "BIGINT",
             "NULL if it is only a tool call, or only tags such as [noise].",
-            _each(_word_count),
+            _word_counts,
         ),
         Column(
             "interrupted",
             "BOOLEAN",
             "Whether the transcript says that the speaker was cut off.",
-            _each(lambda message: message.interrupted),
+            each(lambda message: message.interrupted),
         ),
         *_OPTIONAL_OFFSETS,
+        Column(
+            "raw_content",
+            "VARCHAR",
+            "The message's text just as it was written.",
+            each(lambda message: message.content),
+        ),
+    ),
+    needs=(pb.NEED_WORDS,),
+)
+
+_TRANSCRIPT_WORDS = Table(
+    "transcript_words",
+    "One row for each word whose time is known. Unavailable without word times.",
+    _words,
+    (
+        Column("message_index", "BIGINT", "Its message.", each(lambda item: item[0])),
+        Column(
+            "role",
+            "VARCHAR",
+            "Who said it.",
+            each(lambda item: _ROLES.get(item[1])),
+            ("agent", "user", "unknown"),
+        ),
+        Column("word", "VARCHAR", "The word.", each(lambda item: plain(item[2].text).strip())),
+        *offsets(lambda item: item[2].start_seconds, lambda item: item[2].end_seconds),
     ),
     needs=(pb.NEED_WORDS,),
 )
@@ -158,34 +180,40 @@ _TOOL_CALLS = Table(
             "message_index",
             "BIGINT",
             "The message that made the call. NULL if only the trace shows it.",
-            _each(lambda use: use.message_index),
+            each(lambda use: use.message_index),
         ),
         Column(
             "tool_call_id",
             "VARCHAR",
             "Its id, if it has one. Ids can repeat.",
-            _each(lambda use: use.call.id or None),
+            each(lambda use: use.call.id or None),
         ),
-        Column("tool_name", "VARCHAR", "The tool's name.", _each(lambda use: use.call.name)),
+        Column("tool_name", "VARCHAR", "The tool's name.", each(lambda use: use.call.name)),
         Column(
             "arguments",
             "JSON",
             "The arguments. NULL if they were not recorded.",
-            _each(lambda use: use.call.arguments_json or None),
+            each(lambda use: use.call.arguments_json or None),
         ),
         Column(
             "result",
             "VARCHAR",
             "What the tool returned, which need not be JSON. NULL if nothing came back.",
-            _each(lambda use: use.result),
+            each(lambda use: use.result),
         ),
         Column(
             "is_error",
             "BOOLEAN",
             "Whether the result or span is marked as an error.",
-            _each(lambda use: use.is_error),
+            each(lambda use: use.is_error),
         ),
         *_OFFSETS,
+        Column(
+            "result_message_index",
+            "BIGINT",
+            "The message that holds the result. NULL if there is none.",
+            each(lambda use: use.result_index),
+        ),
     ),
     needs=(pb.NEED_TOOL_CALLS,),
 )
@@ -200,13 +228,13 @@ _EVENTS = Table(
             "name",
             "VARCHAR",
             "Its kind, such as dtmf, transfer, handoff or call_ended.",
-            _each(lambda event: event.name),
+            each(lambda event: event.name),
         ),
         Column(
             "attributes",
             "JSON",
             "An object of its particulars.",
-            _each(lambda event: event.attributes_json or "{}"),
+            each(lambda event: event.attributes_json or "{}"),
         ),
         *_OPTIONAL_OFFSETS,
     ),
@@ -221,7 +249,7 @@ _VOICE_ACTIVITY = Table(
             "role",
             "VARCHAR",
             "Who spoke.",
-            _each(lambda speech: _ROLES.get(speech.role)),
+            each(lambda speech: _ROLES.get(speech.role)),
             ("agent", "user"),
         ),
         *_OFFSETS,
@@ -238,14 +266,14 @@ _AUDIO_SEGMENTS = Table(
             "kind",
             "VARCHAR",
             "Who is heard.",
-            _each(lambda segment: segment.kind),
+            each(lambda segment: segment.kind),
             ("agent", "user", "overlap", "silence"),
         ),
         Column(
             "level_dbfs",
             "DOUBLE",
             "Its RMS level. NULL for digital silence.",
-            _each(lambda segment: segment.level_dbfs if segment.HasField("level_dbfs") else None),
+            each(lambda segment: segment.level_dbfs if segment.HasField("level_dbfs") else None),
         ),
         *_OFFSETS,
     ),
@@ -257,27 +285,75 @@ _SPANS = Table(
     "One row for each span of the agent's trace. Unavailable without a trace.",
     _spans,
     (
-        Column("span_id", "VARCHAR", "Its id, in hex.", _each(lambda item: item[0].span_id)),
+        Column("span_id", "VARCHAR", "Its id, in hex.", each(lambda item: item[0].span_id)),
         Column(
             "parent_span_id",
             "VARCHAR",
             "Its parent's id. NULL for a root.",
-            _each(lambda item: item[0].parent_span_id or None),
+            each(lambda item: item[0].parent_span_id or None),
         ),
-        Column("name", "VARCHAR", "The operation's name.", _each(lambda item: item[0].name)),
+        Column("name", "VARCHAR", "The operation's name.", each(lambda item: item[0].name)),
         Column(
             "is_error",
             "BOOLEAN",
             "Whether it ended in an error.",
-            _each(lambda item: item[0].is_error),
+            each(lambda item: item[0].is_error),
         ),
         Column(
             "attributes",
             "JSON",
             "An object. Quote a key that has dots: attributes->>'$.\"gen_ai.request.model\"'.",
-            _each(lambda item: item[0].attributes_json or "{}"),
+            each(lambda item: item[0].attributes_json or "{}"),
         ),
-        *_offsets(lambda item: item[1], lambda item: item[2]),
+        *offsets(lambda item: item[1], lambda item: item[2]),
+    ),
+)
+
+
+def _stage(name: str, description: str) -> Column:
+    def milliseconds(wait: Wait) -> float | None:
+        return round(wait.seconds[name] * 1000, 3) if name in wait.seconds else None
+
+    return Column(f"{name}_milliseconds", "DOUBLE", description, each(milliseconds))
+
+
+_LATENCY_BREAKDOWN = Table(
+    "latency_breakdown",
+    "One row for each wait for a reply, split into stages that add up to it. Unavailable without a"
+    " trace that times the replies.",
+    lambda context: waits(context.conversation),
+    (
+        _stage("total", "From the end of the user's speech until the reply begins."),
+        *(_stage(name, f"The part due to {name}. NULL if the trace lacks it.") for name in STAGES),
+        _stage("other", "The part that the trace does not account for."),
+        *_OFFSETS,
+    ),
+)
+
+_CONVERSATION = Table(
+    "conversation",
+    "One row, for the whole conversation.",
+    lambda context: [context.conversation],
+    (
+        Column("id", "VARCHAR", "Its id, if it has one.", each(lambda call: call.id or None)),
+        Column(
+            "start_unix_seconds",
+            "DOUBLE",
+            "When it began, in seconds since 1970. NULL if not known.",
+            each(lambda call: _time(call, "start_unix_seconds")),
+        ),
+        *offsets(lambda call: 0, lambda call: _time(call, "end_seconds")),
+    ),
+)
+
+_KEY_AND_VALUE = (
+    Column("key", "VARCHAR", "The key.", each(lambda pair: pair[0])),
+    Column(
+        "value",
+        "JSON",
+        "Its value. Compare it with text as it is, read a number with value::DOUBLE, and a member"
+        " with value->>'name'.",
+        each(lambda pair: pair[1]),
     ),
 )
 
@@ -285,26 +361,30 @@ _METADATA = Table(
     "metadata",
     "One row for each top-level key of the conversation's metadata.",
     _metadata,
-    (
-        Column("key", "VARCHAR", "The key.", _each(lambda pair: pair[0])),
-        Column(
-            "value",
-            "JSON",
-            "Its value. Read it as text with value->>'$', or as a number with value::DOUBLE.",
-            _each(lambda pair: bytes(pair[1]).decode()),
-        ),
-    ),
+    _KEY_AND_VALUE,
+)
+
+_TEST_CASE = Table(
+    "test_case",
+    "One row for each attribute of the test case, and for its expected_output and"
+    " expected_behaviors. Unavailable without a test case.",
+    _test_case,
+    _KEY_AND_VALUE,
 )
 
 TABLES = {
     table.name: table
     for table in (
         _TRANSCRIPT_MESSAGES,
+        _TRANSCRIPT_WORDS,
         _TOOL_CALLS,
         _EVENTS,
         _VOICE_ACTIVITY,
         _AUDIO_SEGMENTS,
         _SPANS,
+        _LATENCY_BREAKDOWN,
+        _CONVERSATION,
         _METADATA,
+        _TEST_CASE,
     )
 }

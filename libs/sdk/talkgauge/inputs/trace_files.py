@@ -27,6 +27,7 @@ def conversations(files: Iterable[Path]) -> Iterator[Conversation | InputError]:
     by_folder = itertools.groupby(sorted(files, key=lambda f: f.parent), lambda f: f.parent)
     for folder, group in by_folder:
         from talkgauge.inputs.formats import otlp
+        from talkgauge.inputs.formats.traces.calls import by_call
 
         pieces, spans = list(group), []
         for file in pieces:
@@ -44,13 +45,6 @@ def conversations(files: Iterable[Path]) -> Iterator[Conversation | InputError]:
                 yield InputError(source, str(error))
             else:
                 yield conversation
-
-
-def by_call(spans: list[Span]) -> dict[str, list[Span]]:
-    calls: dict[str, list[Span]] = {}
-    for span in spans:
-        calls.setdefault(span.trace_id, []).append(span)
-    return calls
 
 
 def _spans(file: Path) -> list[Span]:

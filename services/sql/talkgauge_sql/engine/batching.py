@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import duckdb
 
 from talkgauge_sql.engine import syntax, ties
-from talkgauge_sql.engine.database import BATCH, KEY, Database, batch_table
+from talkgauge_sql.engine.database import AS_TEXT, BATCH, KEY, Database, batch_table
 from talkgauge_sql.engine.probes import FLAG, Probes, Unsafe
 from talkgauge_sql.engine.syntax import Node, Refused, arguments, function_name
 
@@ -35,6 +35,7 @@ _SCALARS = re.compile(
     "|(list|array)_(value|extract|contains|has_any|has_all|position|slice|filter|transform|sort)"
     "|(list|array)_(sum|avg|min|max|unique|concat|append)|to_json|json_extract_path(_text)?|md5"
     "|array_length|array_to_string|range|generate_series|unnest|row|struct_pack|struct_extract"
+    f"|{AS_TEXT}"
 )
 _ORDER_FREE = re.compile(
     "count(_star|_?if)?|min|max|bool_and|bool_or|median|quantile(_cont|_disc)?"
@@ -47,6 +48,8 @@ _EXACT = re.compile(r"U?((TINY|SMALL|BIG|HUGE)INT|INTEGER)|BOOLEAN|DECIMAL\(\d+,
 
 @dataclass
 class Batching:
+    """The statements that run a query on many conversations."""
+
     text: str
     """The query as it must be run alone too."""
     statement: str
@@ -61,7 +64,7 @@ def plan(database: Database, text: str, tables: Collection[str], columns: str) -
         tree = syntax.parse(database, text)
         if not all(_is_known(node) for node, _, _ in syntax.walk(tree)):
             return None
-        if not syntax.survives_unparsing(database, text, tree):
+        if not syntax.survives_unparsing(database, text):
             return None
         probes = Probes(database)
         if _fix_rounding(tree, probes):

@@ -14,6 +14,9 @@ KEY = "talkgauge_conversation"
 BATCH = f"{KEY}s"
 """The table that lists a batch's conversations."""
 
+AS_TEXT = "talkgauge_text"
+"""A macro that takes the quotes off a JSON string, and leaves other values as they are."""
+
 Cells = Mapping[str, Sequence[Any]]
 """A table's columns, by name."""
 
@@ -28,6 +31,12 @@ _COLUMN_TYPES = {
     name: {KEY: pa.int64()} | {column.name: _TYPES[column.type] for column in table.columns}
     for name, table in TABLES.items()
 }
+
+_AS_TEXT = f"""
+CREATE MACRO {AS_TEXT}
+    (x JSON) AS if(starts_with(x::VARCHAR, '"'), x ->> '$', x::VARCHAR),
+    (x VARCHAR) AS x, (x BIGINT) AS x, (x DOUBLE) AS x, (x BOOLEAN) AS x
+"""
 
 # The order matters: each of the last two forbids changing some of those before it.
 _SETTINGS = """
@@ -80,6 +89,8 @@ class _View:
 
 
 class Database:
+    """The one connection of a sandbox process."""
+
     def __init__(self, memory_mib: int) -> None:
         # DuckDB's own limit is the lower, as it gives a tidier error than the system's.
         config: dict[str, Any] = {
@@ -97,6 +108,7 @@ class Database:
         self.clear()
         for name, view in self._views.items():
             self._connection.register(name, view)
+        self._connection.execute(_AS_TEXT)
         self._connection.execute(_SETTINGS)
         self._settings = {"max_execution_time": 0, "nested_loop_join_threshold": 0}
         self._parsed = lru_cache(512)(self._connection.extract_statements)

@@ -21,7 +21,7 @@ ORDINARY = (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError)
 _CAUSES = (
     (
         "Malformed JSON",
-        "a value is not JSON. To compare JSON with text, read it with ->>, as in value->>'$'."
+        "a value is not JSON. To read JSON as text, use ->>, as in value->>'$'."
         " Guard text that may not be JSON with TRY(...)",
     ),
     ("Division by zero", "division by zero. Divide by nullif(..., 0) to get NULL instead"),

@@ -18,6 +18,8 @@ from talkgauge_sql.tables import TABLES
 
 
 class Loaded:
+    """The tables of the conversations that a sandbox was last sent."""
+
     def __init__(self, items: Sequence[ScoreItem], columns: Mapping[str, Collection[str]]) -> None:
         self._tables = {name: _Table(name, names, items) for name, names in columns.items()}
 

@@ -14,6 +14,8 @@ class Unsafe(Exception):
 
 
 class Probes:
+    """Turns parts of a query's tree into SQL, and back."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._blank = syntax.parse(database, "SELECT 0")

@@ -7,8 +7,9 @@ import duckdb
 from talkgauge.v1.measure_pb2 import AGGREGATION_SUM
 from talkgauge.v1.result_pb2 import ERROR_CODE_LIMIT_EXCEEDED
 from talkgauge.v1.worker_pb2 import QuerySqlRequest, QuerySqlResponse, ScoreItem
-from talkgauge_common.conversation import transcript
+from talkgauge_common.conversation import sensitive, transcript
 from talkgauge_common.outcomes import Failure
+from talkgauge_sql.columns import START
 from talkgauge_sql.engine import errors, output
 from talkgauge_sql.engine.compiler import compile_metric
 from talkgauge_sql.engine.database import Database
@@ -25,16 +26,18 @@ from talkgauge_sql.sandbox.messages import (
     Request,
 )
 from talkgauge_sql.schema import MAX_ROWS, SAMPLE
-from talkgauge_sql.tables import START
 
 _PART_SIZE = 16
 
 
 class Session:
+    """A sandbox process's database, and the conversations loaded into it."""
+
     def __init__(self, memory_mib: int) -> None:
         self._memory_mib = memory_mib
         self._database = Database(memory_mib)
         # Whatever is imported on first use must be by now, as no file can be opened later.
+        sensitive.mask("four 4111 1111 1111 1111")
         transcript.words("你好 こんにちは สวัสดี ສະບາຍດີ မင်္ဂလာပါ សួស្តី")
         text = f"SELECT word_count AS value, {START} FROM transcript_messages"
         query = compile_metric(self._database, Compile(text, AGGREGATION_SUM, "")).query

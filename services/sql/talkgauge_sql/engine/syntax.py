@@ -61,11 +61,11 @@ def unparse(database: Database, node: Node) -> str:
     return str(database.call("json_deserialize_sql(?)", tree))
 
 
-def survives_unparsing(database: Database, text: str, tree: Node) -> bool:
-    """Whether the tree, written out, is the same query down to the empty fields."""
+def survives_unparsing(database: Database, text: str) -> bool:
+    """Whether the query's tree, written out, is the same query down to the empty fields."""
     before, after = (
         _LOCATION.sub("", database.call("json_serialize_sql(?)", each))
-        for each in (text, unparse(database, tree))
+        for each in (text, unparse(database, parse(database, text)))
     )
     return before == after
 

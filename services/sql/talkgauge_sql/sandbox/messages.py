@@ -6,7 +6,7 @@ It is MessagePack rather than pickle, so that no reply can run code in the servi
 from msgspec import Struct
 
 BATCH_SIZE = 128
-"""How many conversations are worth a statement."""
+"""The most conversations that share one statement."""
 
 
 class Query(Struct):
@@ -25,7 +25,7 @@ class Query(Struct):
 
 
 class Compile(Struct, tag=True):
-    """Is answered with Compiled."""
+    """Asks for a query to be checked. The answer is Compiled."""
 
     text: str
     aggregation: int
@@ -33,6 +33,8 @@ class Compile(Struct, tag=True):
 
 
 class Compiled(Struct):
+    """The query, or why it is refused."""
+
     query: Query | None = None
     fault: str = ""
     warnings: list[str] = []
@@ -47,7 +49,7 @@ class Load(Struct, tag=True):
 
 
 class Execute(Struct, tag=True):
-    """Is answered with Executed."""
+    """Asks for a query to be run. The answer is Executed."""
 
     query: Query
     conversations: list[int]
@@ -57,6 +59,8 @@ class Execute(Struct, tag=True):
 
 
 class Executed(Struct):
+    """What came of running a query."""
+
     results: dict[int, bytes] = {}
     """A MetricResult for each conversation that is settled."""
     spent: bool = False
@@ -64,10 +68,24 @@ class Executed(Struct):
 
 
 class Explore(Struct, tag=True):
-    """Is answered with Executed, whose only result is a QuerySqlResponse."""
+    """Asks for any query's rows. The answer is Executed, with one QuerySqlResponse."""
 
     request: bytes
     """A QuerySqlRequest."""
+
+
+class Translate(Struct):
+    """Asks the translator for a query in DuckDB's dialect."""
+
+    text: str
+    dialect: int
+
+
+class Translated(Struct):
+    """The query in DuckDB's dialect, or why it cannot be."""
+
+    text: str = ""
+    fault: str = ""
 
 
 Request = Compile | Load | Execute | Explore

@@ -8,7 +8,7 @@ from talkgauge.limits import MIB
 from talkgauge.v1 import result_pb2 as pb
 from talkgauge_common.outcomes import Failure
 from talkgauge_common.worker.child_process import ChildDied, ChildProcess
-from talkgauge_sql.sandbox.messages import Executed, Load, Request
+from talkgauge_sql.sandbox.messages import Executed, Load, Request, Translate
 from talkgauge_sql.settings import Settings
 
 T = TypeVar("T")
@@ -30,10 +30,10 @@ class Killed(Failure):
 class Sandbox:
     """Takes one request at a time. If its process dies, the next request starts another."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, module: str = "child") -> None:
         self._memory_mib = settings.sql_memory_mib
         arguments = [str(self._memory_mib)]
-        self._child = ChildProcess("talkgauge_sql.sandbox.child", arguments, _ENVIRONMENT)
+        self._child = ChildProcess(f"talkgauge_sql.sandbox.{module}", arguments, _ENVIRONMENT)
         self._loaded: Load | None = None
 
     async def start(self) -> None:
@@ -44,13 +44,14 @@ class Sandbox:
             raise Failure(pb.ERROR_CODE_UNAVAILABLE, reason, retryable=True) from None
 
     async def ask(
-        self, request: Request, reply: type[T], seconds: float, load: Load | None = None
+        self, request: Request | Translate, reply: type[T], seconds: float, load: Load | None = None
     ) -> T:
         """Raises Killed if there is no reply in that time. `load` goes first, unless it has."""
         if fresh := not self._child.started:
             self._loaded = None
         await self.start()
-        requests, loading = [request], 0.0
+        requests: list[object] = [request]
+        loading = 0.0
         if load and self._loaded is not load:
             self._loaded, requests = load, [load, request]
             loading = sum(map(len, load.items)) / MIB * _LOAD_SECONDS_PER_MIB

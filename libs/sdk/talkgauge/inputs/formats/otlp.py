@@ -27,11 +27,6 @@ def read_spans(data: bytes) -> Iterator[Span]:
     return _from_json(data) if _JSON.match(data) else _from_protobuf(data)
 
 
-def read_traces(data: bytes) -> Iterator[tuple[str, Span]]:
-    """The same, each with the id of its trace."""
-    return ((span.trace_id, span) for span in read_spans(data))
-
-
 def add_spans(conversation: Conversation, spans: Iterable[Span]) -> None:
     """Add one call's spans in order of time, and whatever they show that the conversation lacks.
 
