@@ -1,12 +1,7 @@
-"""Finds a Whisper model in a folder, in the cache or on the model hub, and converts it once.
-
-`python -m talkgauge_transcribe.whisper.store MODEL FOLDER` saves one for a machine with no network.
-"""
+"""Finds a Whisper model in a folder, in the cache or on the model hub, and converts it once."""
 
 import hashlib
 import json
-import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -91,12 +86,3 @@ def _cache() -> Path:
 def _unusable(name: str, cause: str) -> Failure:
     reason = f"TALKGAUGE_TRANSCRIBE_MODEL names the Whisper model '{name}', but {cause}"
     return Failure(ERROR_CODE_NOT_CONFIGURED, reason)
-
-
-if __name__ == "__main__":
-    if len(sys.argv) != 3:
-        sys.exit(__doc__)
-    try:
-        shutil.copytree(model_folder(sys.argv[1]), sys.argv[2], dirs_exist_ok=True)
-    except Failure as failure:
-        sys.exit(str(failure))
