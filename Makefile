@@ -12,7 +12,7 @@ test: setup
 	$(BIN)/pytest
 
 # Needs micromamba, and downloads a speech model.
-test-slow: setup
+test-slow: setup .tools/geckodriver/installed
 	$(BIN)/pytest -m slow
 
 # Needs micromamba, npm and git.
@@ -69,6 +69,11 @@ $(BIN)/uv:
 .tools/cluster/installed:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/cluster --override-channels \
 		--channel conda-forge kubernetes-server=1.34 kubernetes-client=1.34 etcd grpcurl
+	touch $@
+
+.tools/geckodriver/installed:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --override-channels \
+		--channel conda-forge geckodriver
 	touch $@
 
 .tools/model/llama/installed:

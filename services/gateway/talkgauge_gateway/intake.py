@@ -107,7 +107,12 @@ def _checked(conversation: Conversation, chunks: Chunks, urls: RecordingUrls) ->
         raise BadConversation("end_seconds", "must be 0 or more")
     if not (conversation.recordings or chunks):
         return Job(conversation, [], metadata)
-    job = Job(conversation, _claim_audio(conversation, chunks), metadata)
+    inline = any(recording.HasField("data") for recording in conversation.recordings)
+    audio = _claim_audio(conversation, chunks)
+    if inline:
+        # A message keeps the memory of a cleared field for as long as it lives.
+        conversation = Conversation.FromString(conversation.SerializeToString())
+    job = Job(conversation, audio, metadata)
     _drop_never_available(job, urls)
     return job
 

@@ -7,6 +7,7 @@ being sent 64 MiB. Only the process's own memory shows the difference.
 import asyncio
 import math
 import os
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -21,7 +22,8 @@ _CHECK_SECONDS = 0.025
 _FAST_GROWTH = MIB
 """Between two checks."""
 _LARGE_READS_AT_ONCE = 4
-_IDLE_SECONDS = 0.2
+_IDLE_SECONDS = 0.5
+_BURST_SECONDS = 3
 _SPARED = 2
 """The oldest reads go on, so that callers who all retry still get through."""
 
@@ -33,6 +35,7 @@ class Arrivals:
         self._max_bytes = max_bytes
         self._reads: dict[asyncio.Timeout, None] = {}
         self._checking = False
+        self.large_seen_at = -math.inf
         self._large_reads = asyncio.Semaphore(_LARGE_READS_AT_ONCE)
 
     async def read_large(self, start: Callable[[], Awaitable[T]]) -> T:
@@ -41,7 +44,11 @@ class Arrivals:
             task, before = asyncio.ensure_future(self.read(start())), -math.inf
             try:
                 while not task.done() and (now := _resident_bytes()) - before > _FAST_GROWTH:
-                    await asyncio.wait([task], timeout=_IDLE_SECONDS)
+                    # Freed memory is used again, so in a burst a busy read can look idle.
+                    in_burst = time.monotonic() - self.large_seen_at < _BURST_SECONDS
+                    await asyncio.wait(
+                        [task], timeout=_BURST_SECONDS if in_burst else _IDLE_SECONDS
+                    )
                     before = now
             except BaseException:
                 task.cancel()

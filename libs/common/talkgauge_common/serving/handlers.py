@@ -84,7 +84,9 @@ class _Method:
                 data = await arrivals.read(context.read())
             if not isinstance(data, bytes):
                 return
-            maybe_large = max(maybe_large - 1, len(data) > 2 * CHUNK_BYTES)
+            maybe_large = max(maybe_large - 1, 0)
+            if len(data) > 2 * CHUNK_BYTES:
+                maybe_large, arrivals.large_seen_at = 1, time.monotonic()
             # Popped, so that this frame keeps nothing while the next message is awaited.
             parsed = [self._parse(data, claim)]
             del data

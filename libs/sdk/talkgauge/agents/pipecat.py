@@ -19,6 +19,7 @@ class Observer(BaseObserver):
     def __init__(self, client: Client, suite: SuiteLike = None, **options: Any) -> None:
         super().__init__()
         self.agent_call = AgentCall(client, suite, **options)
+        self._sentence, self._sentence_heard = "", False
 
     async def finish(self) -> Evaluation:
         """The results for the whole call."""
@@ -38,13 +39,21 @@ class Observer(BaseObserver):
             case frames.StartFrame() if rate:
                 call.expect_audio("agent", rate)
             case frames.OutputAudioRawFrame():
+                self._sentence_heard = True
                 call.heard("agent", frame.audio, frame.sample_rate, frame.num_channels)
             case frames.BotStartedSpeakingFrame():
                 call.started("agent")
             case frames.BotStoppedSpeakingFrame():
+                if self._sentence and self._sentence_heard:
+                    # Without word times, Pipecat drops all the words of a sentence that is cut off.
+                    call.said("agent", self._sentence, interrupted=True)
+                self._sentence = ""
                 call.stopped("agent")
             case frames.TTSTextFrame():
+                self._sentence = ""
                 call.said("agent", frame.text)
+            case frames.AggregatedTextFrame() if frame.will_be_spoken:
+                self._sentence, self._sentence_heard = frame.text, False
             case frames.EndFrame() | frames.CancelFrame():
                 call.finish()
 
