@@ -40,7 +40,8 @@ class Script:
 
     def __init__(self, conversation):
         self.steps = []
-        for self._at, send in replay.steps(conversation, self):
+        for at, send in replay.steps(conversation, self):
+            self._at = at
             send()
         self.seconds = self.steps[-1][0]
 
@@ -92,7 +93,7 @@ async def at_once(client, scripts, count):
 
 
 async def long_call(client, scripts, minutes):
-    """Calls end to end as one, as fast as it is watched. Gives each minute's CPU, and the hang-up."""
+    """One call over and over, as fast as it is watched. Gives each part's CPU, and the wait."""
     costs, shift, mark = [], 0.0, 0
     seen = asyncio.Event()
     marker = {"pattern": "the marker", "match_mode": "absence"}
@@ -114,7 +115,6 @@ async def long_call(client, scripts, minutes):
                     call.add_audio(*values, **named | {"start_seconds": start and start + shift})
             shift, mark = shift + script.seconds, mark + 1
             seen.clear()
-            call.add_message({"role": "system", "content": ""})
             call.add_message({"role": "tool", "content": "the marker"})
             await seen.wait()
             await asyncio.sleep(0.2)
@@ -135,13 +135,11 @@ async def main():
             for count in map(int, sys.argv[1:] or (10, 100)):
                 await at_once(client, scripts, count)
             _, seconds = await long_call(client, scripts, 5)
-            print(
-                f"\nThe evaluation of a five-minute call came {1000 * seconds:.0f} ms after its end."
-            )
+            print(f"\nA five-minute call was scored {1000 * seconds:.0f} ms after its end.")
             costs, _ = await long_call(client, scripts, 60)
             first, last = (1000 * np.median(part) for part in (costs[:3], costs[-3:]))
             print(
-                f"A second of call cost {first:.1f} ms of CPU at first and {last:.1f} ms after an hour."
+                f"CPU for a second of call: {first:.1f} ms at first, {last:.1f} ms after an hour."
             )
 
 

@@ -15,7 +15,7 @@ from tests.support.ports import reserved_address
 from tests.support.waiting import wait_until
 
 MANIFESTS = ROOT / "deploy/k8s"
-SERVICES = ("gateway", "checks", "audio", "sql", "judge")
+SERVICES = ("gateway", "checks", "audio", "sql", "judge", "transcribe")
 COMPONENTS = tuple(sorted(path.name for path in (MANIFESTS / "components").iterdir()))
 
 

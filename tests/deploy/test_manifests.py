@@ -110,7 +110,7 @@ def test_a_pod_agrees_with_the_code(everything, service):
     spec = pod(everything, service)["spec"]
     [container] = spec["containers"]
     fields = settings_class(service).model_fields
-    names = {each["name"] for each in container["env"]} - {"NUMBA_CACHE_DIR"}
+    names = {each["name"] for each in container["env"]} - {"NUMBA_CACHE_DIR", "HF_ASSETS_CACHE"}
     assert names <= {f"TALKGAUGE_{name.upper()}" for name in fields}
     images = {each["image"] for each in [container, *spec.get("initContainers", [])]}
     assert images == {f"talkgauge-{service}:{__version__}"}
@@ -132,7 +132,7 @@ def test_the_network_allows_just_the_calls_that_services_are_set_to_make(everyth
         if caller in peers(everything, called, "ingress")
     }
     assert allowed == configured
-    assert len(allowed) == 5
+    assert len(allowed) == 6
 
 
 @pytest.mark.parametrize("service", ["sql", "audio"])

@@ -21,7 +21,12 @@ from tests.support.ports import reserved_address
 from tests.support.processes import environment
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1800)]
-OWN_LIBRARIES = {"audio": "numba", "sql": "duckdb", "judge": "anthropic"}
+OWN_LIBRARIES = {
+    "audio": {"numba"},
+    "sql": {"duckdb"},
+    "judge": {"anthropic"},
+    "transcribe": {"numba", "ctranslate2"},
+}
 
 
 class Image:
@@ -32,7 +37,7 @@ class Image:
         text = re.sub(r"\\\n|^#.*", "", (ROOT / "Dockerfile").read_text(), flags=re.MULTILINE)
         text = re.sub(r"/opt/(\w+)", lambda m: str(self._place(m[1])), text)
         python = Path(sys.base_prefix, "bin")
-        self._base = {"PATH": f"{python}:{os.defpath}", "SERVICE": service}
+        self._base = {"PATH": f"{python}:{os.defpath}", "SERVICE": service, "MODEL": ""}
         for line in filter(str.strip, text.splitlines()):
             self._follow(*line.split(maxsplit=1))
 
@@ -76,11 +81,12 @@ def images(tmp_path_factory):
 
 def test_an_image_holds_no_other_services_libraries(images):
     for service, image in images.items():
-        found = {n for n in OWN_LIBRARIES.values() if any(image.root.glob(f"*/lib/*/*/{n}"))}
-        assert found == ({OWN_LIBRARIES[service]} if service in OWN_LIBRARIES else set())
+        heavy = {"torch"}.union(*OWN_LIBRARIES.values())
+        found = {n for n in heavy if any(image.root.glob(f"*/lib/*/*/{n}"))}
+        assert found == OWN_LIBRARIES.get(service, set())
 
 
-def test_the_five_images_score_a_call_and_compile_nothing(images, tmp_path):
+def test_the_images_score_a_call_and_compile_nothing(images, tmp_path):
     def kernels():
         return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nbc")}
 

@@ -8,6 +8,7 @@ resources:
   - audio
   - sql
   - judge
+  - transcribe
   - network.yaml
 configMapGenerator:
   # Every service gets these, and passes over those that are not its own.

@@ -16,7 +16,9 @@ spec:
         - podSelector:
             matchLabels: {app.kubernetes.io/name: talkgauge}
             matchExpressions:
-              - {key: app.kubernetes.io/component, operator: In, values: [checks, audio, sql, judge]}
+              - key: app.kubernetes.io/component
+                operator: In
+                values: [checks, audio, sql, judge, transcribe]
       ports: [{port: 50051}]
 ---
 apiVersion: networking.k8s.io/v1
@@ -98,8 +100,26 @@ spec:
               - {key: app.kubernetes.io/component, operator: In, values: [sql]}
       ports: [{port: 50051}]
 ---
-# Three services reach out: the gateway for recordings, checks for api_state, and the judge for
-# its model. Audio and sql can open no connection at all.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: talkgauge-transcribe
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: talkgauge
+      app.kubernetes.io/component: transcribe
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: {app.kubernetes.io/name: talkgauge}
+            matchExpressions:
+              - {key: app.kubernetes.io/component, operator: In, values: [gateway]}
+      ports: [{port: 50051}]
+---
+# Four services reach out: the gateway for recordings, checks for api_state, and the judge and
+# transcribe for their models. Audio and sql can open no connection at all.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -108,7 +128,7 @@ spec:
   podSelector:
     matchLabels: {app.kubernetes.io/name: talkgauge}
     matchExpressions:
-      - {key: app.kubernetes.io/component, operator: In, values: [gateway, checks, judge]}
+      - {key: app.kubernetes.io/component, operator: In, values: [gateway, checks, judge, transcribe]}
   policyTypes: [Egress]
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]

@@ -31,6 +31,8 @@ spec:
               value: talkgauge-sql:50051
             - name: TALKGAUGE_JUDGE_ADDRESS
               value: talkgauge-judge:50051
+            - name: TALKGAUGE_TRANSCRIBE_ADDRESS
+              value: talkgauge-transcribe:50051
             - name: TALKGAUGE_SUITES_DIR
               value: /etc/talkgauge/suites
           volumeMounts:

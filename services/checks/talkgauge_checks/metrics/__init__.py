@@ -10,8 +10,13 @@ from talkgauge_checks.metrics.api_state import api_state
 from talkgauge_checks.metrics.latency_breakdown import latency_breakdown
 from talkgauge_checks.metrics.metadata_field import metadata_field
 from talkgauge_checks.metrics.observation_match import observation_match
+from talkgauge_checks.metrics.python import python
 from talkgauge_checks.metrics.regex import regex
 from talkgauge_checks.metrics.repetition import repetition
+from talkgauge_checks.metrics.said import said
+from talkgauge_checks.metrics.scorecard import scorecard
+from talkgauge_checks.metrics.sensitive_numbers import sensitive_numbers
+from talkgauge_checks.metrics.sequence import sequence
 from talkgauge_checks.metrics.tool_calls import tool_calls
 from talkgauge_checks.metrics.trace import trace
 from talkgauge_checks.metrics.transcript_accuracy import transcript_accuracy
@@ -27,5 +32,10 @@ METRICS: dict[type, Callable[[Any, MetricPlan], Check]] = {
     pb.Trace: trace,
     pb.LatencyBreakdown: latency_breakdown,
     pb.Repetition: repetition,
+    pb.Python: python,
+    pb.Said: said,
+    pb.Scorecard: scorecard,
+    pb.SensitiveNumbers: sensitive_numbers,
+    pb.Sequence: sequence,
     pb.TranscriptAccuracy: transcript_accuracy,
 }

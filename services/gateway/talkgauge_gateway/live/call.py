@@ -104,7 +104,7 @@ class LiveCall:
             self._watching.append(asyncio.create_task(watching))
         if watchlist.checks:
             planning = self._planner.planning(packed(part_of(plan.suite, watchlist.checks)))
-            checks = CheckWatcher(call, self._scorer, planning, self._findings, watchlist)
+            checks = CheckWatcher(call, self._scorer, planning, self._findings, watchlist.look_back)
             self._watchers.append(checks)
             self._watching.append(asyncio.create_task(checks.run()))
         if watchlist.each_turn:

@@ -1,14 +1,15 @@
 """Sends each finding of a live call once, however often it is found."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from talkgauge.v1.evaluator_pb2 import EvaluateLiveResponse
 from talkgauge.v1.live_pb2 import Finding
 from talkgauge.v1.result_pb2 import TimelineItem
 
-Key = tuple[str, float, str]
+Place = tuple[str, float]
+"""A metric, and a message or a time. Labels are left out, as they change with corrections."""
 
 _MOST_FINDINGS = 10_000
 
@@ -18,7 +19,7 @@ class Findings:
 
     def __init__(self, reported: Iterable[Finding]) -> None:
         self.outbox: asyncio.Queue[EvaluateLiveResponse | None] = asyncio.Queue()
-        self._keys: set[Key] = set()
+        self._counts: Counter[Place] = Counter()
         self._stretches: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
         self._warnings: dict[str, str] = {}
         for finding in reported:
@@ -27,8 +28,14 @@ class Findings:
     def has_any(self, name: str) -> bool:
         return bool(self._stretches[name])
 
-    def is_new(self, finding: Finding) -> bool:
-        return key(finding) not in self._keys
+    def unreported(self, findings: Iterable[Finding]) -> dict[tuple[Place, int], Finding]:
+        """Those beyond the number reported at each place, by place and rank there."""
+        seen, new = Counter[Place](), {}
+        for finding in findings:
+            seen[place := _place(finding)] += 1
+            if seen[place] > self._counts[place]:
+                new[place, seen[place]] = finding
+        return new
 
     def is_new_stretch(self, finding: Finding) -> bool:
         """For timing, whose edges may move a little as more is heard."""
@@ -36,7 +43,7 @@ class Findings:
         return not any(start < b and a < end for a, b in self._stretches[finding.name])
 
     def report(self, finding: Finding) -> None:
-        if len(self._keys) < _MOST_FINDINGS:
+        if len(self._counts) < _MOST_FINDINGS:
             self._note(finding)
             self.outbox.put_nowait(EvaluateLiveResponse(findings=[finding]))
 
@@ -48,14 +55,13 @@ class Findings:
         self._warnings[watcher] = trouble
 
     def _note(self, finding: Finding) -> None:
-        self._keys.add(key(finding))
+        self._counts[_place(finding)] += 1
         self._stretches[finding.name].append((finding.start_seconds, finding.end_seconds))
 
 
-def key(finding: Finding) -> Key:
-    """A measured finding is about a whole message, whose text a correction may change."""
-    place = finding.message_index if finding.HasField("message_index") else -finding.start_seconds
-    return finding.name, place, "" if finding.HasField("number") else finding.label
+def _place(finding: Finding) -> Place:
+    in_message = finding.HasField("message_index")
+    return finding.name, finding.message_index if in_message else -1 - finding.start_seconds
 
 
 def finding_at(item: TimelineItem, name: str, explanation: str) -> Finding:

@@ -13,12 +13,12 @@ from talkgauge.v1.live_pb2 import Finding, LiveUpdate
 from talkgauge.v1.result_pb2 import STATUS_FAILED, MetricResult, TimelineItem
 from talkgauge.v1.suite_pb2 import Suite
 from talkgauge.v1.worker_pb2 import WatchRequest
+from talkgauge_common.conversation.transcript import ENDED_BEFORE_DEADLINE
 from talkgauge_common.outcomes import Failure
 from talkgauge_common.recordings.chunks import Chunks
 from talkgauge_common.serving.service import Worker
 from talkgauge_gateway.intake import admit
-from talkgauge_gateway.live.findings import Findings, Key, finding_at, key
-from talkgauge_gateway.live.watchlist import Watchlist
+from talkgauge_gateway.live.findings import Findings, Place, finding_at
 from talkgauge_gateway.planner import Planning
 from talkgauge_gateway.scoring import Scorer
 
@@ -73,6 +73,11 @@ class _Watcher:
         [response] = await self._scorer.score(plan, [job])
         return list(response.results)
 
+    def _warn_of_failures(self, results: list[MetricResult]) -> None:
+        for result in results:
+            trouble = result.reason if result.status == STATUS_FAILED else ""
+            self._findings.warn(f"'{result.name}'", trouble)
+
     def _excerpt(self, first: dict[str, int]) -> Conversation:
         """A copy of the call, from these positions on, and without recordings."""
         fields = {f.name: value for f, value in self._call.ListFields() if f.name != "recordings"}
@@ -93,16 +98,13 @@ class CheckWatcher(_Watcher):
         scorer: Scorer,
         planning: Planning,
         findings: Findings,
-        watchlist: Watchlist,
+        look_back: int,
     ) -> None:
         super().__init__(call, scorer, planning, findings)
-        self._look_back = watchlist.look_back
-        self._with_deadline = {
-            each.name for each in watchlist.checks if each.check.sequence.HasField("within_seconds")
-        }
+        self._look_back = look_back
         self._screened = dict.fromkeys(_GROWING, 0)
         self._corrected = math.inf
-        self._dismissed: set[Key] = set()
+        self._dismissed: set[tuple[Place, int]] = set()
         self._now = 0.0
         self._next_deadline = math.inf
 
@@ -121,44 +123,37 @@ class CheckWatcher(_Watcher):
             return
         first = {name: max(done - self._look_back, 0) for name, done in self._screened.items()}
         self._next_deadline = math.inf if due else self._next_deadline
-        suspects = [] if due else await self._faults(first)
-        certain = suspects
-        if due or (any(first.values()) and any(key(f) not in self._dismissed for f in suspects)):
-            certain = await self._faults({})
-            self._dismissed.update(map(key, suspects))
-        elif any(first.values()):
-            certain = []
-        for finding in filter(self._findings.is_new, certain):
+        found = {} if due else await self._faults(first)
+        if due or any(first.values()):
+            suspects = found.keys() - self._dismissed
+            found = await self._faults({}) if due or suspects else {}
+            self._dismissed |= suspects
+        for finding in found.values():
             self._findings.report(finding)
         self._screened = sizes
 
-    async def _faults(self, first: dict[str, int]) -> list[Finding]:
+    async def _faults(self, first: dict[str, int]) -> dict[tuple[Place, int], Finding]:
         """Those that are certain, and not yet reported."""
         excerpt = self._excerpt(first)
         excerpt.end_seconds = now = self._now
         results = await self._score(excerpt)
-        _raise_if_passing(results)
-        for result in results:
-            self._findings.warn(
-                f"'{result.name}'", result.reason * (result.status == STATUS_FAILED)
-            )
-        return [
-            finding
-            for finding in self._certain(results, now, first.get("messages", 0))
-            if self._findings.is_new(finding)
-        ]
+        if all(result.retryable for result in results):
+            # The service is away, so the same updates are screened again.
+            raise Failure(results[0].code, results[0].reason, retryable=True)
+        self._warn_of_failures(results)
+        return self._findings.unreported(self._certain(results, now, first.get("messages", 0)))
 
     def _certain(self, results: list[MetricResult], now: float, shift: int) -> Iterator[Finding]:
         for result in results:
             for item in result.timeline:
-                if result.name in self._with_deadline and item.end_seconds >= now:
-                    self._next_deadline = min(self._next_deadline, item.end_seconds)
+                if item.label == ENDED_BEFORE_DEADLINE:
+                    if item.end_seconds >= now:
+                        self._next_deadline = min(self._next_deadline, item.end_seconds)
                     continue
                 if item.HasField("message_index"):
                     item.message_index += shift
-                yield finding_at(
-                    item, result.name, result.explanation * (len(result.timeline) == 1)
-                )
+                alone = len(result.timeline) == 1
+                yield finding_at(item, result.name, result.explanation if alone else "")
 
 
 class TurnWatcher(_Watcher):
@@ -175,10 +170,9 @@ class TurnWatcher(_Watcher):
         waiting = {m.name for m in plan.metrics if m.spec.each_turn}
         if self._ended or all(map(self._findings.has_any, waiting)):
             return
-        for result in await self._score(self._excerpt({})):
-            self._findings.warn(
-                f"'{result.name}'", result.reason * (result.status == STATUS_FAILED)
-            )
+        results = await self._score(self._excerpt({}))
+        self._warn_of_failures(results)
+        for result in results:
             missed = result.HasField("passed") and not result.passed
             if missed and result.name in waiting and not self._findings.has_any(result.name):
                 place = result.timeline[-1] if result.timeline else TimelineItem()
@@ -206,12 +200,6 @@ async def watch_timing(worker: Worker, suite: Suite, journal: Journal, findings:
             if journal.ended or not failure.retryable:
                 return
             await asyncio.sleep(_RETRY_SECONDS)
-
-
-def _raise_if_passing(results: list[MetricResult]) -> None:
-    """Raises Failure if the checks service is away, so that the same updates are tried again."""
-    if all(result.retryable for result in results):
-        raise Failure(results[0].code, results[0].reason, retryable=True)
 
 
 def _ends_a_turn(message: Message) -> bool:
