@@ -1,0 +1,1 @@
+"""Takes production calls in over HTTP, has the gateway score them, and keeps the results."""

@@ -1,0 +1,1 @@
+"""Questions about many conversations, answered from the blocks of columns."""

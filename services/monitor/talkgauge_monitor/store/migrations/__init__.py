@@ -1,0 +1,1 @@
+"""Alembic migrations, which the monitor applies as it starts."""
