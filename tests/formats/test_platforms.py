@@ -365,6 +365,21 @@ def test_livekit_speech_before_the_recording_moves_the_recording():
     assert conversation["recordings"][0]["offset_seconds"] == 1.5
 
 
+def test_livekits_states_stand_in_for_times_that_are_missing_or_reversed():
+    report = samples.livekit()
+    items = [item for item in report["chat_history"]["items"] if item["type"] == "message"]
+    for item, (role, _, start, end) in zip(items, samples.SPEECH, strict=True):
+        item["id"] = str(start)
+        state = {"type": f"{role}_state_changed"}
+        added = {"type": "conversation_item_added", "item": {"id": item["id"]}}
+        events = [state | {"new_state": "listening"}, added][:: 1 if role == "user" else -1]
+        report["events"].append(state | {"new_state": "speaking", "created_at": samples.T0 + start})
+        report["events"] += [event | {"created_at": samples.T0 + end} for event in events]
+    del items[0]["metrics"], items[1]["metrics"]
+    items[3]["metrics"]["stopped_speaking_at"] = samples.T0 + 4.5
+    assert read(report)["messages"] == read(samples.livekit())["messages"]
+
+
 def test_livekits_creation_times_never_pass_for_speech():
     report = samples.livekit()
     del report["chat_history"]["items"][1]["metrics"]

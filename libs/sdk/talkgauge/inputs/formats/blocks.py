@@ -8,9 +8,9 @@ from functools import lru_cache
 from typing import Any
 
 from talkgauge.contract.proto_dict import FieldError, from_plain, kind_of
-from talkgauge.inputs.formats import unread
 from talkgauge.inputs.formats.content import result_of, text_of
 from talkgauge.inputs.formats.parts import add_call, first
+from talkgauge.inputs.formats.unread import Unread
 from talkgauge.v1 import conversation_pb2 as pb
 
 # Bedrock and Gemini have no `type`: the block's key says what it is.
@@ -32,7 +32,7 @@ _TEXT_TYPES = (None, "text", "input_text", "output_text")
 _THOUGHTS = {"thinking", "redacted_thinking", "reasoning"}
 
 
-def read_blocks(blocks: Sequence[Any], conversation: pb.Conversation) -> None:
+def read_blocks(blocks: Sequence[Any], conversation: pb.Conversation, unread: Unread) -> None:
     """Fill the conversation's last message. Each tool result becomes a message of its own."""
     messages = conversation.messages
     message = messages[-1]
@@ -41,6 +41,8 @@ def read_blocks(blocks: Sequence[Any], conversation: pb.Conversation) -> None:
     if len(blocks) == 1 and (text := _only_text(blocks[0])):
         message.content = text
         return
+    # LangChain repeats the provider's blocks in `tool_calls`.
+    given = {call.id for call in message.tool_calls if call.id}
     for block in blocks:
         kind, body = _classified(block)
         if results and kind != "result" and message.role == pb.ROLE_AGENT:
@@ -48,11 +50,12 @@ def read_blocks(blocks: Sequence[Any], conversation: pb.Conversation) -> None:
             _finish(spoken, results, conversation)
             message, spoken, results = messages.add(role=pb.ROLE_AGENT), [], []
         if kind == "call":
-            results += read_call(body, message)
+            if str(first(body, _ID)) not in given:
+                results += _read_call(body, message)
         elif kind == "result":
             results.append(_result(body, first(body, _RESULT)))
         elif kind == "data":
-            unread.note(conversation, [("content", body.get("data"))])
+            unread.append(("content", body.get("data")))
         elif kind == "text":
             spoken.append(block)
     _finish(spoken, results, conversation)
@@ -72,20 +75,16 @@ def read_calls(value: Any, message: pb.Message) -> list[pb.Message]:
             # An unknown key may well be where the arguments are.
             unknown = {key: call[key] for key in call.keys() - _BESIDE_ARGUMENTS}
             from_plain(unknown, pb.ToolCall(), f"tool_calls[{index}]")
-        results += read_call(call, message)
+        results += _read_call(call, message)
     return results
 
 
-def read_call(body: Mapping[str, Any], message: pb.Message) -> list[pb.Message]:
-    """Add one call, unless the message has it already. Gives its result if that stands in it."""
+def _read_call(body: Mapping[str, Any], message: pb.Message) -> list[pb.Message]:
+    """Add one call. Gives its result if that stands in it."""
     id, name, kind = first(body, _ID), first(body, _NAME), str(body.get("type"))
     if not name and kind.startswith("tool-") and kind != "tool-call":
         name = kind.removeprefix("tool-")
-    arguments = first(body, _ARGUMENTS)
-    add_call(message, id, name, arguments)
-    calls = message.tool_calls
-    if id and len(calls) > 1 and calls[-1] in calls[:-1]:
-        del calls[-1]
+    add_call(message, id, name, first(body, _ARGUMENTS))
     output = first(body, _OUTPUT)
     return [] if output is None else [_result({**body, "name": name}, output)]
 

@@ -92,7 +92,7 @@ def read(item: Any, conversation: pb.Conversation, format: int, unread: Unread) 
         if message.content:
             # Vercel gives the text both ways. The parts replace it.
             unread.append(("content", message.content))
-        blocks.read_blocks(content, conversation)
+        blocks.read_blocks(content, conversation, unread)
     if results:
         conversation.messages.extend(results)
 

@@ -15,6 +15,7 @@ _FACTS = ("room", "room_id", "job_id", "agent_name", "tags", "close_reason")
 _LATENCIES = (
     *("e2e_latency", "end_of_turn_delay", "transcription_delay", "llm_node_ttft", "tts_node_ttfb"),
 )
+_STATE_EVENTS = {"user_state_changed": "user", "agent_state_changed": "assistant"}
 # Where a report, or an agent's own log, keeps the chat history.
 _HISTORIES = ("chat_history", "history", "transcript", "chatHistory")
 
@@ -30,6 +31,7 @@ class _Speech(Struct):
 
 
 class _Item(Struct):
+    id: str | None = None
     type: str = "message"
     role: str | None = None
     content: Any = None
@@ -46,7 +48,7 @@ class _Item(Struct):
     instructions: Any = None
 
 
-_ITEM_KEYS = parts.keys_of(_Item, "id", "transcript_confidence", "hash", "tools_added")
+_ITEM_KEYS = parts.keys_of(_Item, "transcript_confidence", "hash", "tools_added")
 
 
 class _History(Struct):
@@ -57,6 +59,8 @@ class _Event(Struct):
     type: str = ""
     reason: Any = None
     function_calls: Any = None
+    new_state: Any = None
+    item: Any = None
     created_at: float | None = None
 
 
@@ -83,6 +87,8 @@ def read(value: Mapping[str, Any]) -> pb.Conversation:
         value = parts.respelt(value, _from_node, "metadata")
     report = parts.typed({**value, "chat_history": _history(value)}, _Report)
     items = report.chat_history.items
+    if report.events:
+        _time_from_states(items, report.events)
     measured = [item.metrics for item in items if item.metrics]
     starts = [speech.started_speaking_at for speech in measured if speech.started_speaking_at]
     created = [item.created_at for item in items if item.created_at]
@@ -123,6 +129,32 @@ def _history(value: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def _history_key(value: Mapping[str, Any]) -> str:
     return next((key for key in _HISTORIES if key in value), "")
+
+
+def _time_from_states(items: list[_Item], events: list[_Event]) -> None:
+    """Where a message's own times are missing or reversed, take when its party was speaking."""
+    by_id = {item.id: item for item in items if item.id and item.type == "message"}
+    # Each party's speech since its last message.
+    speech: dict[str | None, _Speech] = {}
+    for event in events:
+        if role := _STATE_EVENTS.get(event.type):
+            if event.new_state == "speaking":
+                heard = speech.setdefault(role, _Speech(event.created_at))
+                heard.stopped_speaking_at = None
+            elif role in speech and not speech[role].stopped_speaking_at:
+                speech[role].stopped_speaking_at = event.created_at
+        elif event.type == "conversation_item_added":
+            item = by_id.get(str(parts.at(event.item, "id")))
+            if item is None or item.role not in speech:
+                continue
+            heard, own = speech.pop(item.role), item.metrics or _Speech()
+            start, stop = own.started_speaking_at, own.stopped_speaking_at
+            if not (start and stop and start <= stop):
+                # The agent's message is added as it stops speaking.
+                added = event.created_at if item.role == "assistant" else None
+                own.started_speaking_at = start or heard.started_speaking_at
+                own.stopped_speaking_at = heard.stopped_speaking_at or added
+                item.metrics = own
 
 
 def _is_from_node(item: Any) -> bool:

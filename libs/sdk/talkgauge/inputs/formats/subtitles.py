@@ -3,6 +3,8 @@
 import html
 import re
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 
 from talkgauge.inputs.formats import speakers, transcript
 from talkgauge.inputs.formats.transcript import Segment
@@ -31,40 +33,27 @@ def read(lines: Iterable[str]) -> pb.Conversation:
     segments: list[Segment] = []
     carried = ""
     for start, end, text in cues:
-        speaker = carried
+        pieces = [(carried, "")]
         for line in text:
-            if voices := "<v" in line and _VOICE.split(line)[1:]:
-                pieces = [
-                    (speaker, _VOICE.split(line)[0]),
-                    *zip(voices[::2], voices[1::2], strict=True),
-                ]
-            else:
-                pieces = [_labelled(_plain(line), speaker, any_name)]
+            speaker = pieces[-1][0]
+            if "<v" in line:
+                before, *voices = _VOICE.split(line)
+                named = zip(map(str.strip, voices[::2]), map(_plain, voices[1::2]), strict=True)
+                pieces += [(speaker, _plain(before)), *named]
+            elif plain := _plain(line):
+                pieces.append(_labelled(plain, speaker, any_name))
                 # A name on a line of its own holds until the next one.
-                carried = carried if pieces[0][1] else pieces[0][0]
-            for speaker, words in pieces:
-                if words := _plain(words) if voices else words:
-                    _add(segments, Segment(speaker.strip(), words, start, end))
+                carried = carried if pieces[-1][1] else pieces[-1][0]
+        # The lines of one speaker in one cue are one segment.
+        for speaker, own in groupby([piece for piece in pieces if piece[1]], itemgetter(0)):
+            segments.append(Segment(speaker, " ".join(map(itemgetter(1), own)), start, end))
     return transcript.fill(pb.Conversation(), transcript.rejoined(segments))
-
-
-def _add(segments: list[Segment], segment: Segment) -> None:
-    """The lines of one speaker in one cue are one segment."""
-    last = segments[-1] if segments else None
-    if last and (last.speaker, last.start, last.end) == (
-        segment.speaker,
-        segment.start,
-        segment.end,
-    ):
-        segments[-1] = last._replace(text=f"{last.text} {segment.text}")
-    else:
-        segments.append(segment)
 
 
 def _cues(lines: Iterable[str]) -> Iterator[_Cue]:
     cue: _Cue | None = None
+    # The lines since the last blank one, outside any cue.
     block: list[str] = []
-    """The lines since the last blank one, where that was not inside a cue's text."""
     in_text = False
     for number, line in enumerate(map(str.strip, lines), 1):
         if timing := "-->" in line and _TIMING.match(line):

@@ -16,6 +16,7 @@ _Row = tuple[int, list[str]]
 """Its line, and its cells."""
 
 _NO_VALUE = ("nan", "na", "n/a", "#n/a", "null", "none", "-")
+_MOST_COLUMNS = 16_384
 _TITLE_LINES = 30
 _A_DATE_SECONDS = 1e8
 
@@ -61,7 +62,7 @@ def _header(lines: Iterable[str]) -> tuple[int, str, Columns]:
     """Titles and notes may stand above it. The delimiter is the one that makes it a header."""
     for number, line in enumerate(itertools.islice(lines, _TITLE_LINES), 1):
         for delimiter in ",;\t|":
-            if delimiter in line and "\0" not in line:
+            if 0 < line.count(delimiter) < _MOST_COLUMNS and "\0" not in line:
                 header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
                 if columns := table_columns.find(header):
                     return number, delimiter, columns

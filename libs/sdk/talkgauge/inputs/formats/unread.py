@@ -40,12 +40,19 @@ _ARGUMENT_KEYS = {"arguments", "args", "input", "tool_input", "input_parameters"
 
 def note(conversation: pb.Conversation, unread: Unread) -> None:
     """Add a gap for any words or calls that the conversation's messages do not hold."""
-    read: dict[int, Any] = {}
+    read: dict[int, set[str]] = {}
+    whole, missed = "", set()
     for key, value in unread:
         for need, found in _findings(key, value, True, 0):
-            if need not in read:
-                read[need] = _words(conversation) if need == pb.NEED_WORDS else _calls(conversation)
-            if found not in read[need]:
+            if need in missed:
+                continue
+            if need not in read and need == pb.NEED_WORDS:
+                said = [_squeezed(m.content) for m in conversation.messages if m.role in SPEAKERS]
+                read[need], whole = set(said), "".join(said)
+            elif need not in read:
+                read[need] = {call.name for m in conversation.messages for call in m.tool_calls}
+            if found not in read[need] and (need != pb.NEED_WORDS or found not in whole):
+                missed.add(need)
                 add_gap(conversation, need, key)
 
 
@@ -128,14 +135,6 @@ def _kind(key: Any) -> str:
         if pattern.fullmatch(name):
             return kind
     return ""
-
-
-def _words(conversation: pb.Conversation) -> str:
-    return _squeezed("".join(m.content for m in conversation.messages if m.role in SPEAKERS))
-
-
-def _calls(conversation: pb.Conversation) -> set[str]:
-    return {call.name for message in conversation.messages for call in message.tool_calls}
 
 
 def _squeezed(text: str) -> str:
