@@ -65,8 +65,10 @@ def test_raw_traces(send):
 @pytest.mark.parametrize("wrap", [lambda value: value, lambda value: {"payload": value}])
 def test_a_payload_never_makes_the_server_open_a_path(send, tmp_path, wrap):
     (path := tmp_path / "a.wav").write_bytes(samples.encoded(samples.sound()))
+    report = samples.livekit() | {"audio_recording_path": str(path)}
+    [result] = send(SHARE, payload_json=json.dumps(wrap(report))).results
+    assert "without the recording" in result.setup
     for value in (
-        samples.livekit() | {"audio_recording_path": str(path)},
         samples.vapi() | {"recordings": [{"path": str(path)}]},
         samples.talkgauge() | {"recordings": [{"path": str(path)}]},
     ):
