@@ -89,7 +89,7 @@ def test_the_commands_of_getting_started(reader):
     "program",
     [
         block
-        for name in ("getting-started", "api")
+        for name in ("getting-started", "api", "live")
         for block in blocks(ROOT / f"docs/{name}.md", "python")
     ],
     ids=lambda _: "program",

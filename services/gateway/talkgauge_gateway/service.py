@@ -5,12 +5,14 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
 from talkgauge.errors import RequestError
+from talkgauge.limits import MIB
 from talkgauge.transport import rpcs
 from talkgauge.transport.grouping import grouped, ungrouped
 from talkgauge.transport.rpcs import Q, R, Route, Unary
 from talkgauge.v1 import evaluator_pb2 as pb
 from talkgauge.v1.suite_pb2 import Problem
 from talkgauge_common.recordings.chunks import Chunks
+from talkgauge_common.serving.capacity import Capacity
 from talkgauge_common.serving.service import Service, Workers
 from talkgauge_gateway.intake import BadConversation, admit
 from talkgauge_gateway.live.call import LiveCall
@@ -33,6 +35,7 @@ class Gateway(Service):
         self._settings = settings
         self._workers = workers
         self._urls = RecordingUrls(settings)
+        self._disk = Capacity(settings.max_requests, settings.live_disk_mib * MIB)
         self._embedded = embedded
         self._planner = Planner(workers)
         self._named = NamedSuites(settings, self._planner)
@@ -107,7 +110,7 @@ class Gateway(Service):
             raise RequestError.invalid(Problem(field="start", message="must come first"))
         scorer = await self._scorer(first.start, deadline)
         audio = self._workers["audio"]
-        call = LiveCall(first.start, scorer, self._planner, audio, self.capacity, idle)
+        call = LiveCall(first.start, scorer, self._planner, audio, self.capacity, self._disk, idle)
         self._streams.add(call)
         try:
             async with aclosing(call.answers(first, requests)) as answers:

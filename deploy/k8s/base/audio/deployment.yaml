@@ -7,7 +7,7 @@ spec:
     spec:
       containers:
         - name: talkgauge
-          image: talkgauge-audio:0.1.0
+          image: talkgauge-audio:0.2.0
           command: [talkgauge, serve, audio]
           resources:
             requests: {cpu: "1", memory: 768Mi}
@@ -21,7 +21,7 @@ spec:
       # numba passes over a cache that it cannot write to, so the image's is copied.
       initContainers:
         - name: copy-kernels
-          image: talkgauge-audio:0.1.0
+          image: talkgauge-audio:0.2.0
           command: [cp, -R, /opt/numba, /tmp/]
           resources:
             requests: {cpu: 100m, memory: 64Mi}

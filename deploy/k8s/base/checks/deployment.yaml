@@ -7,7 +7,7 @@ spec:
     spec:
       containers:
         - name: talkgauge
-          image: talkgauge-checks:0.1.0
+          image: talkgauge-checks:0.2.0
           command: [talkgauge, serve, checks]
           resources:
             requests: {cpu: 250m, memory: 128Mi}

@@ -7,7 +7,7 @@ spec:
     spec:
       containers:
         - name: talkgauge
-          image: talkgauge-gateway:0.1.0
+          image: talkgauge-gateway:0.2.0
           command: [talkgauge, serve, gateway]
           resources:
             requests: {cpu: 500m, memory: 384Mi}
@@ -43,3 +43,7 @@ spec:
         - name: suites
           configMap:
             name: talkgauge-suites
+        # Live calls wait here until they end.
+        - name: scratch
+          emptyDir:
+            sizeLimit: 14Gi

@@ -7,7 +7,7 @@ spec:
     spec:
       containers:
         - name: talkgauge
-          image: talkgauge-judge:0.1.0
+          image: talkgauge-judge:0.2.0
           command: [talkgauge, serve, judge]
           resources:
             requests: {cpu: 250m, memory: 256Mi}

@@ -7,7 +7,7 @@ spec:
     spec:
       containers:
         - name: talkgauge
-          image: talkgauge-sql:0.1.0
+          image: talkgauge-sql:0.2.0
           command: [talkgauge, serve, sql]
           resources:
             requests: {cpu: 250m, memory: 384Mi}

@@ -7,7 +7,7 @@ spec:
     spec:
       containers:
         - name: talkgauge
-          image: talkgauge-transcribe:0.1.0
+          image: talkgauge-transcribe:0.2.0
           command: [talkgauge, serve, transcribe]
           resources:
             requests: {cpu: "1", memory: 1Gi}
@@ -29,7 +29,7 @@ spec:
       # Both caches must be writable, so the image's are copied.
       initContainers:
         - name: copy-caches
-          image: talkgauge-transcribe:0.1.0
+          image: talkgauge-transcribe:0.2.0
           command: [cp, -R, /opt/numba, /opt/models, /tmp/]
           resources:
             requests: {cpu: 100m, memory: 64Mi}

@@ -35,14 +35,15 @@ class LiveCall:
         scorer: Scorer,
         planner: Planner,
         audio: Worker,
-        capacity: Capacity,
+        memory: Capacity,
+        disk: Capacity,
         idle_seconds: float,
     ) -> None:
         self._known = start.conversation
         self._scorer = scorer
         self._planner = planner
         self._audio = audio
-        self._claim = Claim(capacity)
+        self._claim, self._disk_claim = Claim(memory), Claim(disk)
         self._idle_seconds = idle_seconds
         self._assembly = Assembly(start.conversation)
         self._journal = Journal()
@@ -73,6 +74,7 @@ class LiveCall:
             for task in filter(None, (main, self._asking, *self._watching)):
                 task.cancel()
             self._claim.release()
+            self._disk_claim.release()
             self._journal.close()
 
     async def _serve(
@@ -124,6 +126,7 @@ class LiveCall:
             if self._claim.size > MAX_MESSAGE_BYTES:
                 raise ValueError(f"the call is over {MAX_MESSAGE_BYTES // MIB} MiB, audio aside")
             if request.updates:
+                self._disk_claim.take(request.ByteSize())
                 self._journal.append(request.updates)
         except ValueError as error:
             raise RequestError.invalid(Problem(field="updates", message=str(error))) from None
