@@ -1,18 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
-BENCHMARKS ?= audio checks sql judge transcribe readers report transport metrics operations
+BENCHMARKS ?= audio checks sql judge transcribe readers report transport metrics operations monitor live
 
-.PHONY: demo test test-slow test-cluster test-model bench lint format generate contract-image lock setup
+.PHONY: demo monitor test test-slow test-cluster test-model bench lint format generate contract-image lock setup
 
 demo: .venv/product
 	$(BIN)/python examples/demo.py
+
+# Serves the monitor with made-up calls, until Ctrl-C.
+monitor: .venv/product
+	$(BIN)/python examples/monitor_demo.py
 
 test: setup
 	$(BIN)/pytest
 
 # Needs micromamba, and downloads a speech model.
-test-slow: setup .tools/geckodriver/installed
+test-slow: setup .tools/monitor/installed .tools/geckodriver/installed
 	$(BIN)/pytest -m slow
 
 # Needs micromamba, npm and git.
@@ -64,6 +68,11 @@ $(BIN)/uv:
 
 .venv/tools: .venv/product
 	$(INSTALL) --group dev
+	touch $@
+
+.tools/monitor/installed:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --override-channels \
+		--channel conda-forge postgresql seaweedfs=4.18
 	touch $@
 
 .tools/cluster/installed:

@@ -49,12 +49,14 @@ def settings_page() -> str:
         " `talkgauge.local()`, which also takes them as keywords in lower case and without the"
         ' prefix: `local(allowed_hosts="crm.internal")`.',
     ]
-    classes = {"Every service": CommonSettings} | {name: settings_class(name) for name in SERVICES}
+    classes = {"Every service": CommonSettings} | {
+        name: settings_class(name) for name in (*SERVICES, "monitor")
+    }
     for title, kind in classes.items():
         rows = [
             setting_row(name, field)
             for name, field in kind.model_fields.items()
-            if kind is CommonSettings or name not in CommonSettings.model_fields
+            if kind is CommonSettings or name in vars(kind).get("__annotations__", {})
         ]
         if rows:
             lines += [

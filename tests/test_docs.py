@@ -40,7 +40,9 @@ def test_links_lead_somewhere(page):
 @each_page
 def test_variables_exist(page):
     known = {
-        f"TALKGAUGE_{field.upper()}" for s in SERVICES for field in settings_class(s).model_fields
+        f"TALKGAUGE_{field.upper()}"
+        for s in (*SERVICES, "monitor")
+        for field in settings_class(s).model_fields
     }
     named = set(re.findall(r"TALKGAUGE_[A-Z_]*[A-Z]\b", page.read_text()))
     assert named <= known | {"TALKGAUGE_TOKEN", "TALKGAUGE_TEST_DATA"}

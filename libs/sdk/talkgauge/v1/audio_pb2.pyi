@@ -673,8 +673,8 @@ Global___YieldTime: _TypeAlias = YieldTime  # noqa: Y015
 @_typing.final
 class DeadAir(_message.Message):
     """The total seconds of the silences in which neither party speaks, counting each whole if it is
-    over the minimum. Silence at the start and the end of the call counts; hold music does not. The
-    timeline has each silence.
+    over the minimum. Silence at the start of the call, before the hang-up and inside a message
+    counts; hold music does not. The timeline has each silence.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
