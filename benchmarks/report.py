@@ -112,11 +112,11 @@ def page(folder: Path) -> None:
                 lambda: table.get_by_role("button", name="m3").dispatch_event("click"),
                 table.locator("[aria-sort=descending]"),
             ),
-            "The first search of every transcript": (
+            "Search every transcript at once": (
                 lambda: table.get_by_label("Search").fill("lost card on friday"),
                 table.locator("mark", has_text="friday"),
             ),
-            "A further search": (
+            "Search once the page has unpacked its text": (
                 lambda: table.get_by_label("Search").fill("send my address"),
                 table.locator("mark", has_text="address"),
             ),

@@ -44,7 +44,7 @@ def cell(result: Result) -> tuple[str, str, float | None]:
     if (value := result.value) is None:
         return result.status.lower(), "", None
     state = {True: "passed", False: "missed", None: "measured"}[result.passed]
-    text = value_text(value, result.unit, _target(result.proto.target_json)[0])
+    text = _value_text(value, result.unit, result.proto.target_json)
     return state, text, None if isinstance(value, str) else value
 
 
@@ -139,6 +139,12 @@ def _result(result: Result, descriptions: Mapping[str, str]) -> dict[str, Any]:
 def _target(json: str) -> tuple[dict[str, Any], str]:
     target = jsontext.loads(json or "{}")
     return target, target_text(target)
+
+
+# Each value is worded for its row and again for its page, and many values repeat.
+@functools.lru_cache(maxsize=1024)
+def _value_text(value: float | str, unit: str, target_json: str) -> str:
+    return value_text(value, unit, _target(target_json)[0])
 
 
 def _text(value: Any) -> str:

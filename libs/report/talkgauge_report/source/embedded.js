@@ -1,6 +1,9 @@
 // The views' source in a report: the data that is packed into the page.
 
 const MOST_FIELD_VALUES = 50;
+// About 100 MB of text.
+const MOST_PACKS_UNASKED = 200;
+const FIRST_PAINT_MILLISECONDS = 200;
 const block = (id) => document.getElementById(id).textContent;
 const byText = new Intl.Collator("en", { numeric: true }).compare;
 const worstFirst = (a, b) =>
@@ -26,6 +29,8 @@ class EmbeddedSource {
     this.fields = [...values]
       .filter(([, found]) => found.size <= MOST_FIELD_VALUES)
       .flatMap(([key, found]) => [...found].sort(byText).map((value) => [key, value]));
+    // Unpacking takes far longer than searching, so it is done while the reader takes in the page.
+    if (run.rows.at(-1)?.pack < MOST_PACKS_UNASKED) setTimeout(() => this.prepareSearch(), FIRST_PAINT_MILLISECONDS);
   }
 
   async calls(query, offset, limit) {
@@ -68,11 +73,10 @@ class EmbeddedSource {
   // Unpacks every conversation's text, once. The table asks as soon as the reader may search.
   prepareSearch() {
     return (this.prepared ??= (async () => {
-      const packs = Map.groupBy(this.run.rows, (row) => row.pack);
-      await Promise.all([...packs].map(async ([number, rows]) => {
+      for (const [number, rows] of Map.groupBy(this.run.rows, (row) => row.pack)) {
         const pack = await unpack(number);
         for (const row of rows) row.parts = searchedParts(pack[row.slot]);
-      }));
+      }
     })());
   }
 
