@@ -58,6 +58,23 @@ async def test_a_long_list_begins_with_the_worst_and_opens_whole(visit, report):
     await expect(page.locator(".chip")).to_have_count(2100)
 
 
+@pytest.mark.parametrize("timed", [False, True])
+async def test_each_failed_call_leads_to_its_error(visit, client, publish, timed):
+    messages = []
+    for n, result in enumerate(["fine", "Error: no seats", "fine", "Error: no card"]):
+        asked = {"start_seconds": 10 * n, "end_seconds": 10 * n + 2} if timed else {}
+        called = {"start_seconds": 10 * n + 2.1} if timed else {}
+        messages += [{"role": "user", "content": "Go on.", **asked}, *exchange(n, result, **called)]
+    page = await visit(publish([client.evaluate({"id": "c", "messages": messages}, TOOL_USE)]))
+    await page.locator("summary.line", has_text="failed_calls").click()
+    for chip, (name, error) in enumerate([("tool1", "no seats"), ("tool3", "no card")]):
+        await expect(page.locator(".chip").nth(chip)).to_contain_text(name)
+        await page.locator(".chip").nth(chip).click()
+        await expect(page.locator(".message.chosen")).to_contain_text([name, error])
+    await expect(page.locator(".message.tool.faulty p")).to_contain_text(["no seats", "no card"])
+    await expect(page.locator(".message.tool:not(.faulty) p")).to_have_text(["fine", "fine"])
+
+
 async def test_the_last_tool_call_of_a_long_chat_comes_into_view_at_once(visit, report):
     page = await visit(report([long_chat()]))
     for n in (149, 70):
