@@ -18,12 +18,12 @@ Evidence = NDArray[np.float64]
 
 _LEAST_FRAMES = FPS
 """A voice with less speech cannot be told from a change of tone."""
-_LEAST_CONTRAST = 0.3
+_LEAST_CONTRAST = 0.25
 _ROUNDS = 4
 _NEIGHBOURS = 8
 _LOUD_RANGE_DB = 27
 # What a change of speaker costs, in frames of evidence.
-_AFTER_PAUSE, _IN_QUIET, _IN_SOUND = 4, 15, 30
+_AFTER_PAUSE, _IN_QUIET, _IN_SOUND = 3, 8, 20
 # These keep the time in proportion to a long call's length.
 _MOST_WINDOWS_COMPARED, _MOST_FRAMES_COMPARED = 600, 4000
 
