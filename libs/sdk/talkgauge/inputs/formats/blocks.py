@@ -38,9 +38,6 @@ def read_blocks(blocks: Sequence[Any], conversation: pb.Conversation, unread: Un
     message = messages[-1]
     spoken: list[Any] = []
     results: list[pb.Message] = []
-    if len(blocks) == 1 and (text := _only_text(blocks[0])):
-        message.content = text
-        return
     # LangChain repeats the provider's blocks in `tool_calls`.
     given = {call.id for call in message.tool_calls if call.id}
     for block in blocks:
@@ -89,7 +86,7 @@ def _read_call(body: Mapping[str, Any], message: pb.Message) -> list[pb.Message]
     return [] if output is None else [_result({**body, "name": name}, output)]
 
 
-def _only_text(block: Any) -> str | None:
+def only_text(block: Any) -> str | None:
     """The words of a plain block of text, which most messages are."""
     if type(block) is not dict or (kind := block.get("type")) not in _TEXT_TYPES:
         return None

@@ -77,7 +77,7 @@ def read(item: Any, conversation: pb.Conversation, format: int, unread: Unread) 
             elif content and value:
                 unread.append((key, value))
             elif value or value == 0:
-                content = value if isinstance(value, list | tuple) else [value]
+                content = value if isinstance(value, (list, tuple)) else [value]
         elif key in _CALLS_KEYS:
             # Vercel repeats these in `parts`, where they are in order.
             if key == "toolInvocations" and item.get("parts"):
@@ -86,13 +86,16 @@ def read(item: Any, conversation: pb.Conversation, format: int, unread: Unread) 
                 results += blocks.read_calls(value, message)
         elif key in _OWN_KEYS:
             from_plain({key: value}, message)
-        else:
+        elif value != {}:
             _read_other(item, key, message, format, unread)
     if content:
         if message.content:
             # Vercel gives the text both ways. The parts replace it.
             unread.append(("content", message.content))
-        blocks.read_blocks(content, conversation, unread)
+        if len(content) == 1 and (text := blocks.only_text(content[0])):
+            message.content = text
+        else:
+            blocks.read_blocks(content, conversation, unread)
     if results:
         conversation.messages.extend(results)
 

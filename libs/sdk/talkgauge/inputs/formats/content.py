@@ -26,7 +26,7 @@ def text_of(content: Any) -> str:
     """What was said, from text, nothing or a list of parts."""
     if content is None or isinstance(content, str):
         return content or ""
-    if isinstance(content, list | tuple):
+    if isinstance(content, (list, tuple)):
         return text_of(content[0]) if len(content) == 1 else _joined(content)
     if type(content) is dict or isinstance(content, Mapping):
         return _part_text(content)

@@ -15,6 +15,6 @@ def with_role(item: Mapping[str, Any]) -> dict[str, Any] | None:
     elif "data" in item and "content" not in item:
         fields = item["data"]
     role = TYPES.get(str(kind).lower())
-    if not role or not isinstance(fields, Mapping):
+    if not role or not isinstance(fields, (dict, Mapping)):
         return None
     return {**fields, "role": fields.get("role") or role}

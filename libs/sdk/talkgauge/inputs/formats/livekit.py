@@ -1,6 +1,7 @@
 """A LiveKit session report, or its chat history alone."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct, field
@@ -94,7 +95,8 @@ def read(value: Mapping[str, Any]) -> pb.Conversation:
     created = [item.created_at for item in items if item.created_at]
     clock = [report.recorded_from] if report.recorded_from else created
     origin = min(map(_unix_seconds, [*starts, *clock]), default=0)
-    figures = ((n, x) for m in measured for n in _LATENCIES if (x := getattr(m, n)) is not None)
+    by_name = ((name, filter(None, map(attrgetter(name), measured))) for name in _LATENCIES)
+    figures = ((name, figure) for name, each in by_name for figure in each)
     conversation = parts.new_call(
         report.job_id or report.id,
         origin,
@@ -205,7 +207,10 @@ def _read_item(item: _Item, conversation: pb.Conversation, origin: float, timed:
 
 def _seconds(origin: float, instant: float | None) -> float | None:
     """What was set up before the recording began is placed at its start."""
-    return parts.since(origin, max(_unix_seconds(instant), origin)) if origin and instant else None
+    if not (origin and instant):
+        return None
+    seconds = _unix_seconds(instant) - origin
+    return round(seconds, 6) if seconds > 0 else 0.0
 
 
 def _unix_seconds(instant: float) -> float:

@@ -45,7 +45,7 @@ def read(lines: Iterable[str]) -> pb.Conversation:
                 # A name on a line of its own holds until the next one.
                 carried = carried if pieces[-1][1] else pieces[-1][0]
         # The lines of one speaker in one cue are one segment.
-        for speaker, own in groupby([piece for piece in pieces if piece[1]], itemgetter(0)):
+        for speaker, own in groupby(filter(itemgetter(1), pieces), itemgetter(0)):
             segments.append(Segment(speaker, " ".join(map(itemgetter(1), own)), start, end))
     return transcript.fill(pb.Conversation(), transcript.rejoined(segments))
 
@@ -102,4 +102,6 @@ def _plain(text: str) -> str:
 
 
 def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:
-    return float(f"{(int(hours or 0) * 60 + int(minutes)) * 60 + int(seconds)}.{fraction or 0}")
+    whole = (int(hours or 0) * 60 + int(minutes)) * 60 + int(seconds)
+    scale: int = 10 ** len(fraction or "")
+    return (whole * scale + int(fraction or 0)) / scale
