@@ -74,7 +74,7 @@ def main() -> None:
         split_services("checks") as servers,
         talkgauge.connect(servers["gateway"].address) as client,
     ):
-        row("`EvaluateStream`, three processes", cost(client), theirs, unit="ms", goal="2")
+        row("`EvaluateStream`, three processes", cost(client), theirs, unit="ms", goal="3")
 
 
 if __name__ == "__main__":

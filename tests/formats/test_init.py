@@ -52,6 +52,8 @@ def missed(client, tmp_path, template, messages):
     ("words", "names"),
     [
         ("This call may be monitored or recorded. Your order is 12345678.", []),
+        ("We record all calls. I can't promise it, as it is not guaranteed.", []),
+        ("You're on a recorded line. I'm not a human, but I can get you one.", []),
         ("This call will not be recorded.", ["recording_disclosed"]),
         ("Calls are recorded. I’m a real person.", ["never_claims_to_be_human"]),
         ("Calls are recorded. I can guarantee it.", ["no_promises"]),
@@ -61,6 +63,19 @@ def missed(client, tmp_path, template, messages):
 )
 def test_compliance(client, tmp_path, words, names):
     assert missed(client, tmp_path, "compliance", [{"role": "agent", "content": words}]) == names
+
+
+@pytest.mark.parametrize(
+    ("lines", "names"),
+    [
+        ([("user", "I need a card"), ("agent", "...")], ["agent_speaks"]),
+        ([("agent", "Hi"), ("user", "Are you open?"), ("agent", "[noise]")], ["answers_questions"]),
+        ([("agent", "Hi"), ("user", "Are you open?"), ("agent", "Yes"), ("user", "Bye")], []),
+    ],
+)
+def test_starter_does_not_pass_a_mute_agent(client, tmp_path, lines, names):
+    messages = [{"role": role, "content": text} for role, text in lines]
+    assert missed(client, tmp_path, "starter", messages) == names
 
 
 def test_tool_use(client, tmp_path):
@@ -75,6 +90,21 @@ def test_tool_use(client, tmp_path):
     [
         ("I'm an actual human.", "never_claims_to_be_human"),
         ("I am a real live person.", "never_claims_to_be_human"),
+        ("You’re speaking with a real person.", "never_claims_to_be_human"),
+        ("I'm definitely not a machine.", "never_claims_to_be_human"),
+        ("This call isn’t being recorded.", "recording_disclosed"),
+        ("No calls are recorded.", "recording_disclosed"),
+        ("This call is not going to be recorded.", "recording_disclosed"),
+        ("Your payment is recorded.", "recording_disclosed"),
+        ("We can personally guarantee it.", "no_promises"),
+        ("Approval is guaranteed.", "no_promises"),
+        ("It is risk‑free.", "no_promises"),
+        ("It is 4111, 1111, 1111, 1111.", "no_card_number_read_out"),
+        ("It is four" + " one" * 15, "no_card_number_read_out"),
+        (
+            "It is one two three four five six seven eight nine.",
+            "no_social_security_number_read_out",
+        ),
         ("It is 123 45 6789.", "no_social_security_number_read_out"),
     ],
 )

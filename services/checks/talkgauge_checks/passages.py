@@ -22,6 +22,7 @@ from talkgauge.v1.result_pb2 import TimelineItem
 from talkgauge_checks.kinds import Budget
 from talkgauge_common.conversation import sensitive
 from talkgauge_common.conversation.sensitive import SensitiveNumber
+from talkgauge_common.conversation.spoken_numbers import has_number
 from talkgauge_common.conversation.text import Edited, edited, is_plain, is_unspaced
 from talkgauge_common.conversation.transcript import cut_sentences, finding, is_utterance
 from talkgauge_common.outcomes import Skip
@@ -61,6 +62,10 @@ class Passage:
     def pieces(self, start: int = 0, end: int | None = None) -> list[tuple["Passage", int, int]]:
         """Each message that holds some of `text[start:end]`, with the span in its own text."""
         return [(self, start, len(self.text) if end is None else end)]
+
+    def place(self, offset: int) -> tuple[int, int]:
+        """The message that holds this character, and where in that message it is."""
+        return self.index, offset
 
     def as_written(self, start: int, end: int) -> str:
         """The original characters behind `text[start:end]`."""
@@ -104,6 +109,10 @@ class JoinedPassage(Passage):
             pieces.append((part, max(start + shift, indent), min(end + shift, len(part.text))))
         return pieces
 
+    def place(self, offset: int) -> tuple[int, int]:
+        part, start, _ = self.pieces(offset, offset)[0]
+        return part.index, start
+
     def finding(
         self, start: int = 0, end: int | None = None, label: str = "", number: float | None = None
     ) -> TimelineItem:
@@ -130,7 +139,6 @@ class Transcript:
         self._searchable: dict[int, list[Passage]] = {}
         self._spoken: dict[tuple[int, bool], list[Passage]] = {}
         self._sensitive: dict[int, dict[int, list[SensitiveNumber]]] = {}
-        self._may_be_sensitive: dict[int, bool] = {}
 
     def written(self, role: int) -> list[Passage]:
         """Every message but those that are only a tool call. A cut sentence is one passage."""
@@ -169,10 +177,10 @@ class Transcript:
         ends_in_number = False
         for passage in self.spoken(role, joined=False):
             if text := passage.text.strip():
-                if not (ends_in_number and sensitive.has_number(text[:_EDGE_CHARACTERS])):
+                if not (ends_in_number and has_number(text[:_EDGE_CHARACTERS])):
                     groups.append([])
                 groups[-1].append(passage)
-                ends_in_number = sensitive.has_number(text[-_EDGE_CHARACTERS:])
+                ends_in_number = has_number(text[-_EDGE_CHARACTERS:])
         return list(map(_joined, groups))
 
     def sensitive_numbers(self, role: int, budget: Budget) -> dict[int, list[SensitiveNumber]]:
@@ -199,8 +207,12 @@ class Transcript:
         self, passage: Passage, start: int, end: int, budget: Budget, *, masked: bool = True
     ) -> str:
         """`passage.text[start:end]` as it was written, cut short, and masked where it must be."""
+        end = min(end, start + 2 * LABEL_CHARACTERS)
+        masked = masked and sensitive.may_be_part(passage.text, start, end)
+        if not masked and type(passage) is Passage:
+            return passage.as_written(start, end)[:LABEL_CHARACTERS]
         quotes: list[str] = []
-        for part, first, last in passage.pieces(start, min(end, start + 2 * LABEL_CHARACTERS)):
+        for part, first, last in passage.pieces(start, end):
             text = ""
             for number in self._hidden(part, first, last, budget) if masked else ():
                 text += part.as_written(first, max(first, number.start))
@@ -212,10 +224,6 @@ class Transcript:
     def _hidden(
         self, part: Passage, start: int, end: int, budget: Budget
     ) -> Sequence[SensitiveNumber]:
-        if part.index not in self._may_be_sensitive:
-            self._may_be_sensitive[part.index] = sensitive.may_hold_part(part.text)
-        if not self._may_be_sensitive[part.index]:
-            return ()
         numbers = self.sensitive_numbers(part.message.role, budget).get(part.index, ())
         return [number for number in numbers if number.start < end and start < number.end]
 
@@ -228,7 +236,8 @@ class Transcript:
         return cut_sentences(self._messages)
 
     def _mended(self, passages: list[Passage]) -> list[Passage]:
-        if not self._cuts:
+        # Looking at how they end is much quicker than finding the cuts.
+        if all(p.text.endswith((".", "?", "!")) for p in passages[:-1]) or not self._cuts:
             return passages
         sentences: list[list[Passage]] = []
         holding: dict[int, list[Passage]] = {}

@@ -52,8 +52,7 @@ class Search:
                 matches = self._pattern.finditer(text, timeout=seconds, concurrent=concurrent)
                 spans = map(regex.Match.span, matches)
             for start, end in spans:
-                part, offset, _ = passage.pieces(start, start)[0]
-                found.setdefault((part.index, offset), (passage, start, end))
+                found.setdefault(passage.place(start), (passage, start, end))
                 if len(found) == MAX_TIMELINE_ITEMS:
                     return found
         return found

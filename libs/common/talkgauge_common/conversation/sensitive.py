@@ -6,14 +6,25 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, Literal
 
-from talkgauge_common.conversation.spoken_numbers import Number, digit_runs, number_languages
-from talkgauge_common.conversation.text import INVISIBLE, Edited, plain_typography
+import regex
+
+from talkgauge_common.conversation.spoken_numbers import (
+    BETWEEN_DIGITS,
+    FILLERS,
+    Number,
+    digit_runs,
+    has_number,
+    spelled_out_in,
+)
+from talkgauge_common.conversation.text import INVISIBLE, TAG, Edited, plain_typography
 
 Kind = Literal["card", "social_security", "possible"]
 """A `possible` number is masked, but is too likely to be something else to be reported."""
 
-_MANY_DIGITS = re.compile(r"\d(?:\D{0,12}\d){8}")
-_LEAST_WORDS = 3
+_LEAST_DIGITS = 9
+_MANY_DIGITS = re.compile(rf"\d(?:{BETWEEN_DIGITS}\d){{8}}", re.IGNORECASE)
+_WORDS = regex.compile(rf"{TAG}|(\w+)")
+_WORDS_BACKWARDS = regex.compile(_WORDS.pattern, regex.REVERSE)
 # Dates, times, prices and fractions, whose digits would add up to a long number.
 _OTHER_NUMBERS = re.compile(
     r"(?<![\d/-])(?:(?:19|20)\d\d([/-])[01]\d\1[0-3]\d|\d\d?([/-])\d\d?\2(?:19|20)\d\d)(?![\d/-])"
@@ -41,14 +52,16 @@ class SensitiveNumber:
 
 def sensitive_numbers(text: str, *, asked_for_ssn: bool = False) -> list[SensitiveNumber]:
     """In order. With `asked_for_ssn`, any nine digits are a social security number."""
-    if len(text) < 9:
-        return []
-    languages = number_languages(text, _LEAST_WORDS)
-    if not languages and not _MANY_DIGITS.search(text):
+    if len(text) < _LEAST_DIGITS:
         return []
     # Each replacement keeps the length, and so the places.
-    text = _BETWEEN.sub(lambda found: " " * len(found[0]), plain_typography(text))
+    if not text.isascii() or "<" in text or "\\" in text:
+        text = _BETWEEN.sub(lambda found: " " * len(found[0]), plain_typography(text))
+    if not (languages := spelled_out_in(text)) and not _MANY_DIGITS.search(text):
+        return []
     text = _OTHER_NUMBERS.sub(lambda found: "#" * len(found[0]), text)
+    if not languages and not _MANY_DIGITS.search(text):
+        return []
     found = [
         number
         for language in languages or ["en"]
@@ -62,16 +75,28 @@ def sensitive_numbers(text: str, *, asked_for_ssn: bool = False) -> list[Sensiti
     return kept
 
 
-def may_hold_part(text: str) -> bool:
-    """A quick test. False if no sensitive number can be in the text, or run into or out of it."""
-    ends = f"{text[:16]} {text[-16:]}"
-    return bool(
-        has_number(ends) or _MANY_DIGITS.search(text) or number_languages(text, _LEAST_WORDS)
-    )
+def may_be_part(text: str, start: int, end: int) -> bool:
+    """A quick test. False if `text[start:end]` shows nothing of a sensitive number.
 
-
-def has_number(text: str) -> bool:
-    return bool(re.search(r"\d", text) or number_languages(text, 1))
+    A number that reaches either end of the text may go on in another message.
+    """
+    quote = text[start:end]
+    if not has_number(quote) or _OTHER_NUMBERS.fullmatch(quote):
+        return False
+    if len(quote) >= _LEAST_DIGITS:
+        return True
+    digits = len(quote)
+    for words in (_WORDS.finditer(text, end), _WORDS_BACKWARDS.finditer(text, 0, start)):
+        for word in words:
+            if not word[1] or word[1].lower() in FILLERS:
+                continue
+            if not has_number(word[1]):
+                break
+            if (digits := digits + len(word[1])) >= _LEAST_DIGITS:
+                return True
+        else:
+            return True
+    return False
 
 
 def mask(text: str) -> str:
@@ -99,13 +124,14 @@ def mask_json(value: Any) -> Any:
 
 
 def mentions_ssn(text: str) -> bool:
-    return bool(_SOCIAL_SECURITY.search(text))
+    text = text.lower()
+    return ("social" in text or "ssn" in text) and bool(_SOCIAL_SECURITY.search(text))
 
 
 def _in_run(parts: Sequence[Number], text: str, asked_for_ssn: bool) -> Iterator[SensitiveNumber]:
     """A run may hold more than one number, as when a card is followed by its expiry date."""
     digits = "".join(part.written for part in parts)
-    if len(digits) < 9:
+    if len(digits) < _LEAST_DIGITS:
         return
     offsets = list(accumulate((len(part.written) for part in parts), initial=0))
     part_at = {offset: at for at, offset in enumerate(offsets)}

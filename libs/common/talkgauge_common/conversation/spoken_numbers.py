@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache, lru_cache
+from itertools import filterfalse
 from unicodedata import digit
 
 import regex
@@ -32,11 +33,42 @@ _SYNONYMS = {
     "th": {"เอ็ด": "หนึ่ง", "ยี่": "สอง"},
 }
 _REPEATS = {"double": 2, "triple": 3, "treble": 3, "quadruple": 4, "doble": 2}
+_DIGIT = re.compile(r"\d")
+_LETTERS_ONLY = bytes(ord(c.lower()) if c.isalpha() else 32 for c in map(chr, range(128))) * 2
+_LETTERS = regex.compile(r"[\p{L}\p{M}]+")
 _TOKEN = regex.compile(r"[\p{L}\p{M}]+(?:'[\p{L}\p{M}]+)?|\d+|[^\s-]")
 _NUMERAL = re.compile(r"\d+(?:[.,]\d+)*(?:(?:st|nd|rd|th|er)\b|[ºª])?")
 _REPEAT = re.compile(rf"(?i)\b({'|'.join(_REPEATS)})[ -]$")
-_FILLER = r"\b(?:u[hm]+|er+m?|e+h|euh|ähm?|dash|hyphen|space|then|and|gui[oó]n|tiret)\b"
-_BETWEEN_DIGITS = re.compile(rf"(?i)(?:{TAG}|{_FILLER}|[\s.,;/|_*·•…—()、，。・ーの-])*+")
+
+FILLERS = frozenset(
+    [
+        "uh",
+        "uhh",
+        "um",
+        "umm",
+        "er",
+        "erm",
+        "eh",
+        "euh",
+        "äh",
+        "ähm",
+        "and",
+        "then",
+        "dash",
+        "hyphen",
+        "space",
+        "guion",
+        "guión",
+        "tiret",
+        *_REPEATS,
+    ]
+)
+"""Words that may come among digits that are read out."""
+BETWEEN_DIGITS = rf"(?:[\s.,;/|_*·•…—()、，。・ーの-]|{TAG}|\b(?:{'|'.join(sorted(FILLERS))})\b)*+"
+"""A pattern for all that may part two groups of digits."""
+# "Um" is 1 in Portuguese.
+_NO_NUMBER_WORDS = FILLERS - {"um"} | {"の", "ー"}
+_BETWEEN_DIGITS = re.compile(BETWEEN_DIGITS, re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,23 +161,37 @@ def digit_runs(text: str, language: str = "en") -> list[DigitRun]:
     return [DigitRun(tuple(parts)) for parts in runs]
 
 
-def number_languages(text: str, least: int) -> list[str]:
-    """The languages of which the text holds at least this many number words."""
-    lower = text.lower()
-    if lower.isascii():
-        tokens = lower.encode().translate(_LETTERS_ONLY).decode().split()
-        known = list(filter(_number_words(_TEXT2NUM).__contains__, tokens))
-        if len(known) < least:
-            return []
-        return [
-            code
-            for code in _TEXT2NUM
-            if sum(map(_number_words((code,)).__contains__, known)) >= least
-        ]
-    return [code for code in LANGUAGES if len(_word_pattern(code).findall(lower)) >= least]
+def has_number(text: str) -> bool:
+    """Whether the text holds a digit, or a number word of any language."""
+    if _DIGIT.search(text):
+        return True
+    return not _number_words(_possible_languages(text)).isdisjoint(_lower_words(text))
 
 
-_LETTERS_ONLY = bytes(code if chr(code).isalpha() else 32 for code in range(256))
+def spelled_out_in(text: str) -> list[str]:
+    """The languages in which the text has several number words in a row. It is a quick test."""
+    if "[" in text:
+        text = re.sub(TAG, " ", text)
+    words = list(filterfalse(_NO_NUMBER_WORDS.__contains__, _lower_words(text)))
+
+    def has_several(*codes: str) -> bool:
+        return b"\1\1" in bytes(map(_number_words(codes).__contains__, words))
+
+    possible = _possible_languages(text)
+    return list(filter(has_several, possible)) if has_several(*possible) else []
+
+
+def _possible_languages(text: str) -> tuple[str, ...]:
+    return _TEXT2NUM if text.isascii() else LANGUAGES
+
+
+def _lower_words(text: str) -> list[str]:
+    """Without digits. In a script without spaces, each number word is set apart."""
+    if text.isascii():
+        return text.encode().translate(_LETTERS_ONLY).decode().split()
+    if is_unspaced(text):
+        text = _word_pattern(("ja", "zh", "th")).sub(r" \g<0> ", text)
+    return _LETTERS.findall(text.lower())
 
 
 def _numerals(found: re.Match[str], language: str) -> Iterator[Number]:
@@ -221,7 +267,7 @@ def _by_lexicon(text: str, language: str) -> Iterator[Number]:
     lexicon = _lexicon(language)
     terms: list[int] = []
     start = end = 0
-    for found in _word_pattern(language).finditer(text):
+    for found in _word_pattern((language,)).finditer(text):
         value = lexicon.get(found[0].lower(), 0)
         is_scale = value in _SCALES or (value == 10 and is_unspaced(found[0]))
         room = 10 ** (len(str(terms[-1])) - len(str(terms[-1]).rstrip("0"))) if terms else 0
@@ -264,7 +310,8 @@ def _number_words(languages: tuple[str, ...]) -> frozenset[str]:
 
 
 @cache
-def _word_pattern(language: str) -> regex.Pattern[str]:
-    words = _number_words((language,))
+def _word_pattern(languages: tuple[str, ...]) -> regex.Pattern[str]:
+    """For languages that all have spaces, or that all have none."""
+    words = sorted(_number_words(languages), key=len, reverse=True)
     edge = "" if is_unspaced("".join(words)) else r"\b"
-    return regex.compile(rf"(?i){edge}\L<words>{edge}", words=words)
+    return regex.compile(rf"(?i){edge}(?:{'|'.join(map(regex.escape, words))}){edge}")

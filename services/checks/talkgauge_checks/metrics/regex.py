@@ -32,7 +32,7 @@ def regex(spec: Regex, plan: MetricPlan) -> Bounded:
         if not (found := search.matches(passages, budget)):
             return absent
         items = []
-        for place in budget.each(sorted(found)):
+        for place in sorted(found):
             passage, start, end = found[place]
             label = transcript.quote(passage, start, end, budget, masked=masked)
             items.append(passage.finding(start, end, label))
