@@ -380,3 +380,20 @@ def test_any_attribute_may_hold_anything(vocabulary, data):
     for wait in found:
         total = wait.seconds.pop("total")
         assert sum(wait.seconds.values()) == pytest.approx(total, abs=1e-4)
+
+
+def test_a_server_scores_a_trace_and_refuses_two_calls(client):
+    suite = {"metrics": [{"name": "m", "check": {"regex": {"pattern": "Rain", "role": "agent"}}}]}
+    assert client.evaluate(pb.Conversation(otlp_traces=[export(livekit())]), suite)["m"].number == 1
+    both = pb.Conversation(otlp_traces=[export(livekit(), livekit())])
+    [evaluation] = client.evaluate_many([both], suite)
+    assert "are of 2 calls" in evaluation.error.reason
+
+
+def test_a_file_of_several_calls(tmp_path):
+    (tmp_path / "a.trace.json").write_bytes(export(livekit(), pipecat()))
+    one = export(*chat_traces("vercel"), resource={"session.id": "chat-1"})
+    (tmp_path / "b.trace.json").write_bytes(one)
+    first, second, third = load_conversations(tmp_path)
+    assert told(first) == told(second)[1:] == [CHAT[1], CHAT[4]]
+    assert (third.id, told(third)) == ("chat-1", CHAT)

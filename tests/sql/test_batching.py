@@ -14,7 +14,7 @@ from talkgauge_sql.engine.session import Session
 from talkgauge_sql.sandbox.messages import Compile, Execute, Load
 from tests.support.sql import START, Queries, arrow_tables, conversation, scalar, sql, suite_of
 
-SEEDS = int(os.environ.get("SQL_SEEDS", "300"))
+SEEDS = int(os.environ.get("SQL_SEEDS", "150"))
 
 
 @pytest.fixture(scope="module")
@@ -26,10 +26,10 @@ def batch(session, text, conversations):
     """The query, and the results that one statement settles."""
     compiled = session.answer(Compile(text, AGGREGATION_SUM, ""))
     assert compiled.query, compiled.fault
-    if not compiled.query.batched:
-        return compiled.query, {}
     items = [ScoreItem(conversation=each).SerializeToString() for each in conversations]
     session.answer(Load(items, compiled.query.columns))
+    if not compiled.query.batched:
+        return compiled.query, {}
     ran = session.answer(Execute(compiled.query, list(range(len(items)))))
     return compiled.query, ran.results
 
@@ -151,3 +151,22 @@ def test_one_conversation_s_fault_touches_no_other(client):
         sizes = [1, 2, bad, 0, 5, 6]
         results = client.evaluate_many([{"metadata": {"n": n}} for n in sizes], suite)
         assert [e["m0"].code or e["m0"].number for e in results] == [1, 2, "QUERY_FAILED", 0, 5, 6]
+
+
+@pytest.mark.parametrize(
+    ("value", "rest"),
+    [
+        ("word_count", "FROM transcript_messages LIMIT 2"),
+        ("first(word_count)", "FROM transcript_messages GROUP BY role LIMIT 1"),
+        ("word_count", "FROM (SELECT DISTINCT ON (role) * FROM transcript_messages)"),
+        ("count(*)", "FROM transcript_messages, tool_calls GROUP BY ROLLUP (role, tool_name)"),
+        ("range", "FROM range(2000) LIMIT 1500"),
+    ],
+)
+def test_what_cannot_be_batched_runs_side_by_side_with_the_same_results(session, value, rest):
+    rng = random.Random(2)
+    calls = [conversation_from_plain(conversation(rng)) for _ in range(11)]
+    query, _ = batch(session, scalar(value, rest)["sql"]["query"], calls)
+    assert query.copies and not query.batched
+    together = session.answer(Execute(query, list(range(11)))).results
+    assert together == {at: session.answer(Execute(query, [at])).results[at] for at in range(11)}

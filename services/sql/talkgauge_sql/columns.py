@@ -21,7 +21,7 @@ class Column:
     name: str
     type: Literal["BIGINT", "DOUBLE", "BOOLEAN", "VARCHAR", "JSON"]
     description: str
-    cells: Callable[[Sequence[Any]], Sequence[Any]]
+    cells: Callable[[Any], Sequence[Any]]
     """Makes the column from one conversation's items."""
     enum_values: tuple[str, ...] = ()
 

@@ -76,7 +76,8 @@ class _Shared:
         for job in self._jobs:
             by_query[id(job.prepared)].append(job)
         for group in by_query.values():
-            if group[0].prepared.batched and len(group) >= _SMALLEST_BATCH:
+            query = group[0].prepared
+            if (query.batched or query.copies) and len(group) >= _SMALLEST_BATCH:
                 await self._run(group, _BATCH_PATIENCE_SECONDS)
 
     async def briefly(self) -> None:

@@ -1,6 +1,7 @@
 """The one definition of the tables. It fills them, and it describes them to authors."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -20,10 +21,19 @@ from talkgauge_sql.columns import Column, Table, each, offsets
 _ROLES = contract.enum_names(Role.DESCRIPTOR)
 
 
+class _Transcript(list[Message]):
+    """A conversation's messages, with what several columns need of them."""
+
+    @cached_property
+    def cuts(self) -> list[tuple[int, int]]:
+        """Each message that finishes a cut sentence and the one before it, from the last."""
+        return list(reversed(transcript.cut_sentences(self).items()))
+
+
 def _messages(context: Context) -> Sequence[Any]:
     if not context.conversation.messages:
         raise Skip("the conversation has no messages")
-    return list(context.conversation.messages)
+    return _Transcript(context.conversation.messages)
 
 
 def _tool_calls(context: Context) -> Sequence[Any]:
@@ -74,19 +84,19 @@ def _words(context: Context) -> Sequence[Any]:
     return [(index, m.role, word) for index, m in enumerate(messages) for word in m.words]
 
 
-def _contents(messages: Sequence[Message]) -> list[str]:
+def _contents(messages: _Transcript) -> list[str]:
     texts = [plain(m.content) if m.role in SPEAKERS else m.content for m in messages]
-    for later, earlier in reversed(transcript.cut_sentences(messages).items()):
+    for later, earlier in messages.cuts:
         texts[earlier], texts[later] = f"{texts[earlier].rstrip()} {texts[later].lstrip()}", ""
     return texts
 
 
-def _word_counts(messages: Sequence[Message]) -> list[int | None]:
+def _word_counts(messages: _Transcript) -> list[int | None]:
     counts: list[int | None] = [
         len(transcript.words(m.content)) or (0 if transcript.is_utterance(m) else None)
         for m in messages
     ]
-    for later, earlier in reversed(transcript.cut_sentences(messages).items()):
+    for later, earlier in messages.cuts:
         counts[earlier], counts[later] = (counts[earlier] or 0) + (counts[later] or 0), None
     return counts
 

@@ -54,12 +54,12 @@ def _from_messages(conversation: Conversation) -> list[ToolUse]:
             # A call that rides on a spoken message is made when the speech ends.
             start = end if message.content and end is not None else start
             uses += [ToolUse(call, index, start, end) for call in calls]
-        elif message.role in (ROLE_TOOL, ROLE_USER):
+        elif (role := message.role) == ROLE_TOOL or (role == ROLE_USER and stacked < len(uses)):
             for use in reversed(uses[stacked:]):
                 for key in product((use.call.id, None), (use.call.name, None)):
                     unanswered.setdefault(key, []).append(use)
             stacked = len(uses)
-            if message.role == ROLE_TOOL:
+            if role == ROLE_TOOL:
                 _answer(unanswered, index, message)
     return uses
 

@@ -13,9 +13,18 @@ from dataclasses import dataclass
 import duckdb
 
 from talkgauge_sql.engine import syntax, ties
-from talkgauge_sql.engine.database import AS_TEXT, BATCH, KEY, Database, batch_table
+from talkgauge_sql.engine.database import (
+    AS_TEXT,
+    BATCH,
+    KEY,
+    SLOTS,
+    Database,
+    batch_table,
+    slot_table,
+)
 from talkgauge_sql.engine.probes import FLAG, Probes, Unsafe
 from talkgauge_sql.engine.syntax import Node, Refused, arguments, function_name
+from talkgauge_sql.schema import MAX_ROWS
 
 _MOST_CHARACTERS = 5000
 _MOST_CHECKS = 6
@@ -77,6 +86,21 @@ def plan(database: Database, text: str, tables: Collection[str], columns: str) -
     except (Unsafe, Refused, KeyError, duckdb.Error):
         return None
     return Batching(text, statement, checks)
+
+
+def in_slots(text: str, tables: Collection[str], columns: str) -> list[str]:
+    """For a query that cannot be batched, a copy that reads each slot's tables.
+
+    The copies run as one UNION ALL, which halves the cost of a statement for each.
+    """
+    if len(text) > _MOST_CHARACTERS or KEY in text.lower():
+        return []
+    copies = []
+    for slot in range(SLOTS):
+        own = (f"{name} AS NOT MATERIALIZED (FROM {slot_table(name, slot)})" for name in tables)
+        select = f"SELECT {slot}, {columns} FROM (\n{text}\n) LIMIT {MAX_ROWS + 1}"
+        copies.append(f"({'WITH' if tables else ''} {', '.join(own)} {select})")
+    return copies
 
 
 def _for_each(tables: Collection[str], columns: str, text: str) -> str:

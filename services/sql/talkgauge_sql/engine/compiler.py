@@ -76,6 +76,8 @@ def compile_metric(database: Database, request: Compile) -> Compiled:
     query = Query(alone, checked.reads, request.aggregation, request.unit)
     if batch:
         query.batched, query.checks = batch.statement, batch.checks
+    else:
+        query.copies = batching.in_slots(checked.text, checked.reads, columns)
     return Compiled(query, warnings=warnings)
 
 

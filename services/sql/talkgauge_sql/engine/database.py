@@ -14,6 +14,8 @@ KEY = "talkgauge_conversation"
 BATCH = f"{KEY}s"
 """The table that lists a batch's conversations."""
 
+SLOTS = 8
+"""How many conversations can have tables of their own in one statement."""
 AS_TEXT = "talkgauge_text"
 """A macro that takes the quotes off a JSON string, and leaves other values as they are."""
 
@@ -65,6 +67,10 @@ def batch_table(name: str) -> str:
     return f"{KEY}_{name}"
 
 
+def slot_table(name: str, slot: int) -> str:
+    return f"{KEY}_{slot}_{name}"
+
+
 def to_arrow(table: str, cells: Cells) -> Any:
     types = _COLUMN_TYPES[table]
     arrays = [pa.array(values, types[name]) for name, values in cells.items()]
@@ -103,22 +109,26 @@ class Database:
         for name, table in TABLES.items():
             cells: Cells = {column.name: [] for column in table.columns}
             self._empty[name] = to_arrow(name, cells)
+            self._empty |= {slot_table(name, slot): self._empty[name] for slot in range(SLOTS)}
             self._empty[batch_table(name)] = to_arrow(name, {**cells, KEY: []})
         self._views = {name: _View() for name in self._empty}
-        self.clear()
+        self._shown: set[str] = set()
         for name, view in self._views.items():
+            view.data = self._empty[name]
             self._connection.register(name, view)
         self._connection.execute(_AS_TEXT)
         self._connection.execute(_SETTINGS)
         self._settings = {"max_execution_time": 0, "nested_loop_join_threshold": 0}
-        self._parsed = lru_cache(512)(self._connection.extract_statements)
+        self._parsed = lru_cache(256)(self._connection.extract_statements)
 
     def clear(self) -> None:
         """Give every table all of its columns and no rows."""
-        for name, view in self._views.items():
-            view.data = self._empty[name]
+        while self._shown:
+            name = self._shown.pop()
+            self._views[name].data = self._empty[name]
 
     def show(self, name: str, data: Any) -> None:
+        self._shown.add(name)
         self._views[name].data = data
 
     def rows(self, statement: str, patience: float = 0) -> list[tuple[Any, ...]]:
@@ -127,7 +137,7 @@ class Database:
         # DuckDB 2.0's merge join, the other choice, crashes on EXISTS in a recursion's step.
         self._set("nested_loop_join_threshold", 2**62 if "recursive" in statement.lower() else 0)
         # The tree of a long statement takes megabytes.
-        parse = self._parsed if len(statement) < 4000 else self._connection.extract_statements
+        parse = self._parsed if len(statement) < 8000 else self._connection.extract_statements
         [parsed] = parse(statement)
         return self._connection.execute(parsed).fetchall()
 

@@ -11,6 +11,7 @@ from talkgauge_sql.engine.database import (
     Database,
     batch_table,
     conversation_list,
+    slot_table,
     to_arrow,
 )
 from talkgauge_sql.schema import context_of
@@ -38,6 +39,14 @@ class Loaded:
         database.clear()
         for name in tables:
             database.show(name, self._tables[name].rows_of(conversation))
+
+    def show_in_slots(
+        self, database: Database, conversations: Sequence[int], tables: Collection[str]
+    ) -> None:
+        database.clear()
+        for slot, conversation in enumerate(conversations):
+            for name in tables:
+                database.show(slot_table(name, slot), self._tables[name].rows_of(conversation))
 
     def show_many(
         self, database: Database, conversations: Sequence[int], tables: Collection[str]

@@ -1,5 +1,7 @@
 """Answers the service's requests."""
 
+import math
+import time
 from contextlib import suppress
 
 import duckdb
@@ -69,6 +71,8 @@ class Session:
         try:
             if len(waiting) == 1:
                 results[waiting[0]] = self._alone(query, waiting[0], patience)
+            elif query.copies:
+                self._side_by_side(query, waiting, patience, results)
             elif waiting:
                 results |= self._around_errors(query, waiting, patience)
         except duckdb.InterruptException:
@@ -93,6 +97,21 @@ class Session:
                 for result in self._together(query, [conversation], patience).values():
                     return result
             raise
+
+    def _side_by_side(
+        self, query: Query, waiting: list[int], patience: float, results: dict[int, bytes]
+    ) -> None:
+        """Add to the results until `patience` is used up. An error leaves a few to run alone."""
+        deadline = time.monotonic() + (patience or math.inf)
+        for start in range(0, len(waiting), len(query.copies)):
+            if time.monotonic() > deadline:
+                return
+            part = waiting[start : start + len(query.copies)]
+            self._loaded.show_in_slots(self._database, part, query.columns)
+            with suppress(*errors.ORDINARY):
+                rows = self._database.rows(" UNION ALL ".join(query.copies[: len(part)]), patience)
+                for slot, position in enumerate(part):
+                    results[position] = output.result([r for r in rows if r[0] == slot], query)
 
     def _around_errors(self, query: Query, waiting: list[int], patience: float) -> dict[int, bytes]:
         """One conversation's error fails its statement, so then the batch is tried in parts."""

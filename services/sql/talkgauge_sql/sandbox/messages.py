@@ -22,6 +22,8 @@ class Query(Struct):
     """The statement for many conversations, if that is safe."""
     checks: list[str] = []
     """Statements that find the conversations for which it is not."""
+    copies: list[str] = []
+    """Without `batched`, statements that each run it on one conversation's own tables."""
 
 
 class Compile(Struct, tag=True):
