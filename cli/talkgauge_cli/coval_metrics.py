@@ -1,5 +1,6 @@
 """Coval's metric definitions as ours, with a note of whatever does not carry over."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -40,7 +41,29 @@ _NEAREST = {
     "CLIPPING_ARTIFACT": "audio.clipping",
     "DROPOUT_ARTIFACT": "audio.dropouts",
     "SYLLABLE_RATE": "audio.speech_rate",
-    "CUSTOM_AGENT_FAILS_TO_RESPOND": "audio.response_latency",
+}
+_REPROMPTS = """\
+SELECT (start_offset_milliseconds - last_end) / 1000 AS value,
+       last_end AS start_offset_milliseconds, start_offset_milliseconds AS end_offset_milliseconds
+FROM (
+  SELECT role, start_offset_milliseconds, lag(role) OVER speech AS last_role,
+         max(end_offset_milliseconds) OVER (speech ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW)
+           AS last_end
+  FROM voice_activity WINDOW speech AS (ORDER BY start_offset_milliseconds)
+)
+WHERE role = 'user' AND last_role = 'user' AND start_offset_milliseconds - last_end >= {:.0f}"""
+_END_REASON = """\
+SELECT regexp_matches(attributes ->> 'reason', '(?i){}')::INT AS value,
+       start_offset_milliseconds, attributes ->> 'reason' AS label
+FROM events WHERE name = 'call_ended'"""
+# How Vapi, Retell, LiveKit and ElevenLabs word each of Coval's end reasons.
+_END_REASONS = {
+    "PERSONA_DISCONNECTED": "customer-ended|user_hangup|(participant_|client )disconnected",
+    "AGENT_DISCONNECTED": "assistant-ended|agent_hangup|end_call",
+    "AGENT_END_CUE": "said-end-call",
+    "IDLE_TIMEOUT": "silence|inactivity",
+    "DURATION_LIMIT": "max(imum)?.duration",
+    "PIPELINE_ERROR": "error",
 }
 
 
@@ -50,11 +73,13 @@ class Unsupported(ValueError):
 
 @dataclass
 class Definition:
-    """Reading a field marks it as carried over, so that the rest can be named."""
+    """One Coval metric. Reading a field marks it as carried over, so that the rest can be named."""
 
     fields: Mapping[str, Any]
     names: Mapping[str, str]
     """Each imported metric's name, by its id."""
+    targets: Mapping[str, Plain | None]
+    """Each imported metric's target, by its id."""
     taken: set[str] = field(default_factory=set)
     taken_as: str = ""
     """What it was made into, where Coval's definition leaves part of the method unsaid."""
@@ -84,13 +109,16 @@ def convert(source: Definition) -> Plain:
         raise Unsupported(f"talkgauge has no counterpart of {source.get('metric_type')}{near}")
     metric = {key: value for key, value in source.pick("description", "tags").items() if value}
     metric |= _KINDS[kind](source)
-    if target := _target(source):
+    # A kind that is measured on a scale of our own names its target, or None.
+    if "target" not in metric and (target := target_of(source.fields)):
+        source.get("target_condition")
         metric["target"] = target
-    return metric
+    return {key: value for key, value in metric.items() if value is not None}
 
 
-def _target(source: Definition) -> Plain | None:
-    match source.fields.get("target_condition"):
+def target_of(fields: Mapping[str, Any]) -> Plain | None:
+    """A definition's target condition as our target."""
+    match fields.get("target_condition"):
         case {"comparison_operator": "in" | "nin" as operator, "target_values": [_, *_] as values}:
             target: Plain = {"in" if operator == "in" else "not_in": values}
         case {
@@ -100,7 +128,6 @@ def _target(source: Definition) -> Plain | None:
             target = {operator: number}
         case _:
             return None
-    source.get("target_condition")
     return target
 
 
@@ -130,9 +157,7 @@ def _judge(answer: str, *, listen: bool = False, agentic: bool = False) -> Calla
         if source.get("judge_mode") == "AGENTIC" or agentic:
             judge["agentic"] = True
             if ids := source.get("dependency_metric_ids"):
-                if missing := [id for id in ids if id not in source.names]:
-                    raise Unsupported(f"it depends on {missing[0]}, which is not in the file")
-                judge["depends_on"] = [source.names[id] for id in ids]
+                judge["depends_on"] = _parents(source, ids)
         return {"judge": judge}
 
     return build
@@ -204,6 +229,90 @@ def _first_byte(span: str) -> Callable[..., Plain]:
     return _fixed(f"the average metrics.ttfb of the {span} spans", {"check": {"trace": trace}})
 
 
+def _seconds(source: Definition, key: str, default: float) -> float:
+    return float(source.get(key) or default)
+
+
+def _fails_to_respond(source: Definition) -> Plain:
+    most = _seconds(source, "max_silence_duration_seconds", 5)
+    source.taken_as = f"the longest wait for a reply, which must be at most {most:g} s"
+    return {"audio": {"response_latency": {"aggregation": "maximum"}}, "target": {"lte": most}}
+
+
+def _needs_reprompting(source: Definition) -> Plain:
+    gap = _seconds(source, "min_silence_gap_seconds", 2)
+    source.taken_as = f"how often the user speaks again after {gap:g} s with no reply"
+    query = _REPROMPTS.format(gap * 1000)
+    return {"sql": {"query": query, "aggregation": "count", "unit": "count"}, "target": {"eq": 0}}
+
+
+def _end_reason(source: Definition) -> Plain:
+    reasons = source.get("success_end_reasons") or []
+    if not reasons or not all(re.fullmatch("[A-Z_]+", reason) for reason in reasons):
+        raise Unsupported("it lists no success_end_reasons")
+    names = (f"^{reason}$" for reason in reasons)
+    pattern = "|".join([*names, *(_END_REASONS[r] for r in reasons if r in _END_REASONS)])
+    source.taken_as = "1 if the platform's end reason is like one of them"
+    return {"sql": {"query": _END_REASON.format(pattern)}, "target": {"eq": 1}}
+
+
+def _sentiment(source: Definition) -> Plain:
+    judge = {
+        "prompt": "How does the user sound over the call as a whole?",
+        "categorical": {"categories": ["Neutral", "Happy", "Angry", "Sad"]},
+        "listen": True,
+    }
+    source.taken_as = "a judge that listens, and names the user's overall sentiment"
+    liked = source.get("success_sentiments")
+    return {"judge": judge, "target": {"in": liked} if liked else None}
+
+
+def _yes_or_no(prompt: str) -> Callable[..., Plain]:
+    judge = {"judge": {"prompt": prompt, "binary": {}}, "target": {"eq": "NO"}}
+    return _fixed("a judge with a prompt of our own", judge)
+
+
+def _parents(source: Definition, ids: list[str]) -> list[str]:
+    if missing := [id for id in ids if id not in source.names]:
+        raise Unsupported(f"it depends on {missing[0]}, which is not in the file")
+    return [source.names[id] for id in ids]
+
+
+def _derived_aggregate(source: Definition) -> Plain:
+    settings = dict(source.get("metric_metadata") or {})
+    ids, how = settings.get("parent_metric_ids") or [], str(settings.get("aggregation_type"))
+    parts = _parents(source, ids)
+    if how.lower() not in ("average", "avg", "mean", "count"):
+        raise Unsupported(f"a scorecard is an average or a share, and not a {how}")
+    source.taken_as = "a scorecard from 0 to 1, in which a part with a target scores 1 or 0"
+    same_scale = how.lower() != "count" and not any(source.targets[id] for id in ids)
+    return {"check": {"scorecard": {"parts": parts}}} | ({} if same_scale else {"target": None})
+
+
+def _derived_logic(source: Definition) -> Plain:
+    settings = dict(source.get("metric_metadata") or {})
+    ids = [_tested_parent(source, dict(each)) for each in settings.get("conditions") or []]
+    needs_all = str(settings.get("join_operator", "AND")).upper() != "OR"
+    parts = [{"name": name, "must_pass": needs_all} for name in _parents(source, ids)]
+    source.taken_as = f"a scorecard, above 0 if {'every' if needs_all else 'any'} condition holds"
+    wanted = (target_of(source.fields) or {}).get("in")
+    targets = {str([settings.get("met_value")]): "gt", str([settings.get("not_met_value")]): "eq"}
+    if operator := targets.get(str(wanted)):
+        source.get("target_condition")
+    return {"check": {"scorecard": {"parts": parts}}, "target": {operator: 0} if operator else None}
+
+
+def _tested_parent(source: Definition, condition: Plain) -> str:
+    """A scorecard asks whether a part met its target, so the condition must be just that."""
+    values = list(condition.values())
+    for id in (id for id in source.names if id in values):
+        for operator, value in (source.targets[id] or {}).items():
+            single = operator == "in" and len(value) == 1 and "eq" in values and value[0] in values
+            if single or (operator in values and value in values):
+                return id
+    raise Unsupported("a condition is not the target of a metric in the file")
+
+
 def _fixed(method: str, metric: Plain) -> Callable[..., Plain]:
     def build(source: Definition) -> Plain:
         source.taken_as = method
@@ -247,6 +356,25 @@ _KINDS: dict[str, Callable[[Definition], Plain]] = {
         {"sql": {"query": _TOKENS, "aggregation": "sum", "unit": "tokens"}},
     ),
     "SQL_FLOAT": lambda source: {"sql": source.pick(query="sql_query") | _measured(source)},
+    **dict.fromkeys(
+        ("TRACE_STT_WER", "TRACE_AUDIO_UPLOAD_STT_WER"),
+        _fixed(
+            "the word error rate of the user's words against a speech model, as a ratio",
+            {"check": {"transcript_accuracy": {"role": "user"}}},
+        ),
+    ),
+    "LOOP_DETECTION": _fixed(
+        "how many of the agent's messages repeat an earlier one",
+        {"check": {"repetition": {}}, "target": {"eq": 0}},
+    ),
+    "DERIVED_AGGREGATE": _derived_aggregate,
+    "DERIVED_STRICT_LOGIC": _derived_logic,
+    "CUSTOM_END_REASON": _end_reason,
+    "CUSTOM_AGENT_FAILS_TO_RESPOND": _fails_to_respond,
+    "CUSTOM_AGENT_NEEDS_REPROMPTING": _needs_reprompting,
+    "CUSTOM_AUDIO_SENTIMENT": _sentiment,
+    "USER_FRUSTRATION": _yes_or_no("YES if the user shows frustration with the agent, else NO."),
+    "AGENT_REFUSAL": _yes_or_no("YES if the agent refuses a request of the user's, else NO."),
     "PAUSE_ANALYSIS": _audio("pauses", "min_pause_duration_seconds"),
     "VOLUME": _audio(
         "volume_variance", "loud_threshold_db", "soft_threshold_db", preset="threshold_preset"

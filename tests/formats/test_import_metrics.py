@@ -1,5 +1,6 @@
 import json
 
+import duckdb
 import pytest
 from click.testing import CliRunner
 
@@ -93,6 +94,26 @@ CASES = {
     },
 }
 FROM_TRACES = {"LLM_TTFB": 0.5, "STT_TTFB": 0.125, "TTS_TTFB": 2, "LLM_TOKEN_USAGE": 137}
+PARENTS = {"parent_metric_ids": ["id-CUSTOM_END_REASON", "id-LOOP_DETECTION"]}
+CONDITION = {"metric_id": "id-TRANSCRIPT_REGEX", "operator": "eq", "value": 1}
+LOGIC = {"conditions": [CONDITION], "join_operator": "AND", "met_value": "YES"}
+OUR_METHOD = {
+    "CUSTOM_AGENT_FAILS_TO_RESPOND": {"max_silence_duration_seconds": 3},
+    "CUSTOM_AGENT_NEEDS_REPROMPTING": {"min_silence_gap_seconds": 2},
+    "CUSTOM_END_REASON": {"success_end_reasons": ["PERSONA_DISCONNECTED"]},
+    "CUSTOM_AUDIO_SENTIMENT": {"success_sentiments": ["Happy"]},
+    "DERIVED_AGGREGATE": {"metric_metadata": PARENTS | {"aggregation_type": "average"}},
+    "DERIVED_STRICT_LOGIC": {
+        "metric_metadata": LOGIC,
+        "target_condition": {"comparison_operator": "in", "target_values": ["YES"]},
+    },
+    **{kind: {} for kind in ("TRACE_STT_WER", "TRACE_AUDIO_UPLOAD_STT_WER", "LOOP_DETECTION")},
+    **{kind: {} for kind in ("USER_FRUSTRATION", "AGENT_REFUSAL")},
+}
+GREETS = {
+    "regex_pattern": "Hello",
+    "target_condition": {"comparison_operator": "eq", "target_float": 1},
+}
 
 
 def definition(kind, name=None, **fields):
@@ -110,7 +131,7 @@ def run(tmp_path, value):
 
 
 def test_every_kind_is_carried_over(client, tmp_path):
-    assert CASES.keys() | FROM_TRACES.keys() == coval_metrics._KINDS.keys()
+    assert CASES.keys() | FROM_TRACES.keys() | OUR_METHOD.keys() == coval_metrics._KINDS.keys()
     result = run(tmp_path, {"metrics": [definition(k, **case[0]) for k, case in CASES.items()]})
     assert result.stderr == f"Carried over {len(CASES)} of {len(CASES)} metrics.\n"
     suite = load_suite(tmp_path / "out.yaml")
@@ -160,6 +181,49 @@ def test_built_in_trace_metrics_say_how_they_are_worked_out(client, tmp_path):
     ]
     evaluation = client.evaluate({"spans": spans}, load_suite(tmp_path / "out.yaml"))
     assert {each.name: each.number for each in evaluation} == FROM_TRACES
+
+
+def test_kinds_with_a_method_of_our_own(client, tmp_path):
+    kinds = OUR_METHOD | {"TRANSCRIPT_REGEX": GREETS}
+    result = run(tmp_path, [definition(kind, **fields) for kind, fields in kinds.items()])
+    assert result.stderr.count(": carried over as ") == len(OUR_METHOD), result.stderr
+    call = {
+        "messages": [
+            {"role": "user", "content": "Is it open?", "start_seconds": 0, "end_seconds": 1},
+            {"role": "agent", "content": "Hello.", "start_seconds": 4.5, "end_seconds": 5},
+        ],
+        "events": [{"name": "call_ended", "attributes": {"reason": "silence-timed-out"}}],
+    }
+    evaluation = client.evaluate(call, load_suite(tmp_path / "out.yaml"))
+    assert {each.name: (each.number, each.passed) for each in evaluation if each.number} == {
+        "CUSTOM_AGENT_FAILS_TO_RESPOND": (3.5, False),
+        "DERIVED_AGGREGATE": (0.5, None),
+        "DERIVED_STRICT_LOGIC": (1, True),
+        "TRANSCRIPT_REGEX": (1, True),
+    }
+    assert evaluation["CUSTOM_END_REASON"].passed is False
+
+
+def test_a_user_who_speaks_again_after_a_silence_is_reprompting():
+    speech = "('user', 0, 1000), ('user', 1500, 2000), ('user', 5000, 6000), ('agent', 9000, 9500)"
+    columns = "role, start_offset_milliseconds, end_offset_milliseconds"
+    query = f"WITH voice_activity({columns}) AS (VALUES {speech}) {coval_metrics._REPROMPTS}"
+    assert duckdb.sql(query.format(2000)).fetchall() == [(3, 2000, 5000)]
+
+
+def test_a_condition_that_is_not_its_parent_s_target_is_not_carried_over(tmp_path):
+    logic = {"metric_metadata": LOGIC | {"conditions": [CONDITION | {"value": 0}]}}
+    definitions = [definition("TRANSCRIPT_REGEX", **GREETS)]
+    result = run(tmp_path, [*definitions, definition("DERIVED_STRICT_LOGIC", **logic)])
+    assert "DERIVED_STRICT_LOGIC: not carried over" in result.stderr
+
+
+def test_a_query_that_duckdb_rejects_gets_a_dialect(client, tmp_path):
+    query = "SELECT toFloat64(count()) AS value, 0 AS start_offset_milliseconds FROM metadata"
+    result = run(tmp_path, [definition("SQL_FLOAT", sql_query=query)])
+    assert "carried over as clickhouse SQL" in result.stderr
+    evaluation = client.evaluate({"metadata": {"a": 1, "b": 2}}, load_suite(tmp_path / "out.yaml"))
+    assert evaluation["SQL_FLOAT"].number == 2
 
 
 def test_a_rate_covers_every_span_and_keeps_its_scale(client, tmp_path):

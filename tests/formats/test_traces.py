@@ -395,5 +395,5 @@ def test_a_file_of_several_calls(tmp_path):
     one = export(*chat_traces("vercel"), resource={"session.id": "chat-1"})
     (tmp_path / "b.trace.json").write_bytes(one)
     first, second, third = load_conversations(tmp_path)
-    assert told(first) == told(second)[1:] == [CHAT[1], CHAT[4]]
+    assert (told(first), told(second)) == ([CHAT[1], CHAT[4]], [*CHAT[:2], CHAT[4]])
     assert (third.id, told(third)) == ("chat-1", CHAT)

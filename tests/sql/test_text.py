@@ -59,7 +59,8 @@ M = "transcript_messages"
         f"{M} WHERE role = 'tool' AND content LIKE '%can’t%'",
         f"{M} WHERE role = 'tool' AND json_valid(content)",
         f"{M} WHERE content LIKE '%may be recorded%' AND word_count = 8",
-        f"{M} WHERE role IN ('agent', 'user') AND word_count IS NOT NULL",
+        f"{M} WHERE role = 'agent' AND word_count IS NOT NULL",
+        f"{M} WHERE role = 'user' AND word_count = 0",
         f"{M} WHERE raw_content LIKE '%’t <break%'",
     ],
 )

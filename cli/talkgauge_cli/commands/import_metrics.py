@@ -13,8 +13,10 @@ from talkgauge import Client, InputError
 from talkgauge.inputs.jsonfile import read_values
 from talkgauge.inputs.suites import suite_from_plain
 from talkgauge_cli.connection import with_client
-from talkgauge_cli.coval_metrics import Definition, convert
+from talkgauge_cli.coval_metrics import Definition, convert, target_of
 from talkgauge_cli.main import BAD_INPUT
+
+_DIALECTS = ("clickhouse", "postgresql", "bigquery", "snowflake")
 
 
 @dataclass
@@ -40,6 +42,8 @@ def command(client: Client, file: Path, output: Path | None, force: bool) -> Non
     if output and output.exists() and not force:
         raise InputError(str(output), "it is there already. Name another file, or use --force")
     imports = _converted(list(_definitions(file)))
+    for each in imports:
+        _choose_dialect(client, each)
     _validate(client, imports)
     for each in imports:
         if note := _note(each):
@@ -79,14 +83,31 @@ def _converted(definitions: list[dict[str, Any]]) -> list[_Import]:
             name = f"{base} {(copies := copies + 1)}"
         imports[name] = _Import(name)
     names = {str(fields.get("id")): name for fields, name in zip(definitions, imports, strict=True)}
+    targets = {str(fields.get("id")): target_of(fields) for fields in definitions}
     for fields, each in zip(definitions, imports.values(), strict=True):
         try:
-            each.metric = {"name": each.name} | convert(source := Definition(fields, names))
+            each.metric = {"name": each.name} | convert(
+                source := Definition(fields, names, targets)
+            )
             each.left_out, each.taken_as = tuple(source.left_out()), source.taken_as
             suite_from_plain({"metrics": [each.metric]})
         except (ValueError, TypeError) as error:
             each.fault = str(error).removeprefix("metrics[0].")
     return list(imports.values())
+
+
+def _choose_dialect(client: Client, each: _Import) -> None:
+    """Give a query that DuckDB rejects the first dialect in which it is valid."""
+    if each.fault or not each.metric or "sql" not in each.metric:
+        return
+    for dialect in (None, *_DIALECTS):
+        metric = each.metric | {
+            "sql": each.metric["sql"] | ({"dialect": dialect} if dialect else {})
+        }
+        if client.validate({"metrics": [metric]}).valid:
+            each.metric = metric
+            each.taken_as = f"{dialect} SQL" if dialect else each.taken_as
+            return
 
 
 def _validate(client: Client, imports: list[_Import]) -> None:

@@ -92,13 +92,16 @@ def _contents(messages: _Transcript) -> list[str]:
 
 
 def _word_counts(messages: _Transcript) -> list[int | None]:
-    counts: list[int | None] = [
-        len(transcript.words(m.content)) or (0 if transcript.is_utterance(m) else None)
-        for m in messages
-    ]
+    counts: list[int | None] = [len(transcript.words(m.content)) or _no_words(m) for m in messages]
     for later, earlier in messages.cuts:
         counts[earlier], counts[later] = (counts[earlier] or 0) + (counts[later] or 0), None
     return counts
+
+
+def _no_words(message: Message) -> int | None:
+    """0 for a reply that says nothing, and None for a tool call or a noise, which is no reply."""
+    is_noise = transcript.spoken_text(message.content) != plain(message.content)
+    return None if is_noise or (message.tool_calls and not message.content.strip()) else 0
 
 
 def _time(item: Any, name: str) -> float | None:

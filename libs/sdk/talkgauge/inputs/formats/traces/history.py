@@ -21,7 +21,7 @@ class History:
         self.tools: list[ToolRun] = []
         self.prompts: dict[Line, Node] = {}
         """For each thing that the user said, the span that first replied to it."""
-        self._said: Counter[Hashable] = Counter()
+        self._said: Counter[tuple[int, str]] = Counter()
         self._runs: dict[Hashable, list[ToolRun]] = defaultdict(list)
         self._previous: Node | None = None
         self._answered = False
@@ -44,10 +44,10 @@ class History:
                 if line and is_prompt:
                     self.prompts[line] = node
             for call in message.tool_calls:
-                seen[key := _call_key(call)] += 1
-                if seen[key] > len(self._runs[key]):
+                seen[same := _call_key(call)] += 1
+                if seen[same] > len(self._runs[same]):
                     self._call(call, node.start, previous.end if previous and same_trace else None)
-                called.append(self._runs[key][seen[key] - 1])
+                called.append(self._runs[same][seen[same] - 1])
         for message in request.reply:
             if message.role == pb.ROLE_TOOL:
                 self._answer(called, message, None)
@@ -59,13 +59,20 @@ class History:
 
     def add_unheard(self, messages: list[pb.Message], moment: float) -> None:
         """Keep what is not yet known of the messages of a span that sums up other requests."""
-        known = "\n".join(" ".join(line.text.split()) for line in self.lines)
         for message in messages:
-            if message.role != pb.ROLE_TOOL and " ".join(message.content.split()) not in known:
+            if message.role != pb.ROLE_TOOL and not self._has_heard(message):
                 self._say(message, moment)
             for call in message.tool_calls:
                 if not self._runs[_call_key(call)]:
                     self._call(call, moment, None)
+
+    def _has_heard(self, message: pb.Message) -> bool:
+        role, text = key = _line_key(message)
+        if key in self._said:
+            return True
+        # It may be a part of what a model said, or several of its replies in one.
+        said = "".join(text for who, text in self._said if who == role)
+        return text.replace(" ", "") in said.replace(" ", "")
 
     def _say(self, message: pb.Message, order: float) -> Line | None:
         if not message.content.strip():
@@ -93,7 +100,7 @@ class History:
         run.result, run.is_error = result.content, result.is_error
 
 
-def _line_key(message: pb.Message) -> Hashable:
+def _line_key(message: pb.Message) -> tuple[int, str]:
     return message.role, " ".join(message.content.split())
 
 

@@ -71,7 +71,8 @@ def _messages(account: Account) -> Iterator[tuple[tuple[float, int], pb.Message]
             role=line.role,
             content=line.text,
             start_seconds=_seconds(line.start),
-            end_seconds=_seconds(line.end),
+            # What was typed takes no time, and must not be measured as speech.
+            end_seconds=None if line.end == line.start else _seconds(line.end),
             interrupted=line.interrupted,
             spoken_seconds=_seconds(line.spoken_seconds),
         )
