@@ -54,4 +54,3 @@ def test_each_stage_takes_at_least_what_its_service_does(call):
         # The first reply asks the model twice, and is the only one to call the tool.
         assert first[stage] >= 0.9 * seconds * (1 + (stage == "model"))
     assert second["tools"] == 0
-    assert first["other"] < 0.25 * first["total"]

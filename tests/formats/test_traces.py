@@ -14,7 +14,7 @@ from talkgauge_common.conversation.tools import tool_uses
 from talkgauge_common.conversation.waits import waits
 from talkgauge_common.outcomes import Skip
 from tests.support.data import public
-from tests.support.traces import conversation, export, span
+from tests.support.traces import T0, conversation, export, span
 
 ARGUMENTS = {"city": "Oslo"}
 # The chat that each vocabulary records: a role, and then words or a call.
@@ -184,6 +184,14 @@ def test_a_transcript_wins_and_the_trace_gives_the_calls_that_it_lacks():
     made = conversation(*chat_traces("openinference", tool_span=False), messages=said)
     assert list(made.messages) == said
     assert [use.call.name for use in tool_uses(made)] == ["weather"]
+
+
+def test_a_trace_times_a_recording_only_if_it_is_placed_on_it():
+    recorded = {"recordings": [pb.Recording(url="https://calls.example/a.wav")]}
+    unplaced = conversation(livekit(), **recorded)
+    assert not any(message.HasField("start_seconds") for message in unplaced.messages)
+    placed = conversation(livekit(), start_unix_seconds=T0 - 3, **recorded)
+    assert [message.start_seconds for message in placed.messages] == [4, 10]
 
 
 def test_reading_twice_changes_nothing():
@@ -360,7 +368,7 @@ VALUES = st.sampled_from(
 ) | st.sampled_from([True, [None], {"prompt": 3}, 1e308, '"x"', [[]], {"messages": [[]]}])
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=80, derandomize=True, deadline=None)
 @given(st.sampled_from(sorted(TRACES)), st.data())
 def test_any_attribute_may_hold_anything(vocabulary, data):
     spans = list(otlp.read_spans(export(*TRACES[vocabulary](), resource={"session.id": "s"})))

@@ -1,7 +1,9 @@
 """Refuses a condition such as `lower(role) = 'assistant'`, which would count 0 in error.
 
-Each condition on `role` or `kind` alone is tried on the column's values and on its own words, so
-it does not matter how it is written.
+DuckDB evaluates each condition that depends only on `role` or `kind`, once for each of the column's
+real values and once for each word in the condition. A word that the condition singles out, and
+that is not a real value, is a mistake. Reading the literals instead would miss LIKE, patterns and
+aliases, and would refuse conditions that are right.
 """
 
 import re
@@ -25,7 +27,8 @@ from talkgauge_sql.tables import TABLES
 _MOST_TRIALS = 200
 _MOST_PARTS = 200
 _PATIENCE_SECONDS = 0.5
-_NONSENSE = "?"
+_UNRELATED = "?"
+"""A value that no condition looks for, which shows what it gives for all others."""
 _WORD = re.compile(r"[^\W\d]\w+")
 _MEANT = {
     spelling: contract.enum_names(Role.DESCRIPTOR)[number]
@@ -40,7 +43,7 @@ _PASS_ON = re.compile(
 
 
 def check(database: Database, tree: Node, tables: Collection[str]) -> list[str]:
-    """Raises Refused for a slip. Gives a warning for each other value that is never there."""
+    """Raises Refused for a likely mistake. Gives a warning for any other unknown value."""
     values: dict[str, list[str]] = defaultdict(list)
     for column in (column for name in tables for column in TABLES[name].columns):
         values[column.name] += [v for v in column.enum_values if v not in values[column.name]]
@@ -66,7 +69,8 @@ def check(database: Database, tree: Node, tables: Collection[str]) -> list[str]:
 def _judge(
     name: str, real: list[str], words: list[str], outcomes: dict[str | None, bool], *, closed: bool
 ) -> Iterator[str]:
-    picked = [value for value, outcome in outcomes.items() if outcome != outcomes.get(_NONSENSE)]
+    """Raises Refused, or gives warnings, for the words that are not real values."""
+    picked = [value for value, outcome in outcomes.items() if outcome != outcomes.get(_UNRELATED)]
     found = [value for value in picked if value in real]
     for word in words:
         meant = _MEANT.get(word.lower(), word.lower())
@@ -85,7 +89,7 @@ def _judge(
 
 
 def _words(node: Node) -> list[str]:
-    """Those in an expression's texts. A large one has none, so that it is tried in parts."""
+    """The words in an expression's literals. None for a large one, which is then split up."""
     parts = [each for each, _, _ in islice(walk(node), _MOST_PARTS)] if "class" in node else []
     if len(parts) == _MOST_PARTS:
         return []
@@ -96,8 +100,8 @@ def _words(node: Node) -> list[str]:
 
 
 def _outcomes(database: Database, test: str, name: str, texts: list[str]) -> dict[str | None, bool]:
-    """By value, where it is not NULL. Empty if the expression is no condition on one row."""
-    cells = ", ".join(f"'{text}'" for text in (*texts, _NONSENSE))
+    """What the condition gives for each value. Empty if the expression is not a condition."""
+    cells = ", ".join(f"'{text}'" for text in (*texts, _UNRELATED))
     source = f"unnest([NULL, {cells}]) t({name})"
     try:
         statement = f"SELECT {name}, {test} FROM {source} WHERE ({test}) IS NOT NULL"

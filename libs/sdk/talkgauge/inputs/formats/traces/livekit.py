@@ -4,6 +4,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 from talkgauge.inputs.formats import parts
+from talkgauge.inputs.formats.content import text_of
 from talkgauge.inputs.formats.traces import requests, tools
 from talkgauge.inputs.formats.traces.account import Account, Line, ToolRun
 from talkgauge.inputs.formats.traces.tree import Node, Tree
@@ -52,7 +53,7 @@ def _read_instructions(tree: Tree, account: Account) -> None:
         with suppress(ValueError):
             match requests.parsed(_text(node, "chat_ctx")):
                 case {"items": [{"role": "system", "content": content}, *_]}:
-                    account.lines.append(Line(pb.ROLE_SYSTEM, parts.text_of(content), -1))
+                    account.lines.append(Line(pb.ROLE_SYSTEM, text_of(content), -1))
 
 
 def _read_user(tree: Tree, account: Account) -> None:

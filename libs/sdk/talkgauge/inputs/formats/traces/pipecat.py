@@ -37,6 +37,8 @@ def read(tree: Tree) -> Account:
     # Where the user types, their words are only in the model's context.
     wanted = (pb.ROLE_SYSTEM,) if users else (pb.ROLE_SYSTEM, pb.ROLE_USER)
     account.lines += [line for line in history.lines if line.role in wanted]
+    if history.lines and history.lines[0].role == pb.ROLE_SYSTEM:
+        history.lines[0].order = -1
     agents = _read_agent(tree, account, [line.order for line in users.values()])
     if not agents and tree.named("tts"):
         account.gaps[pb.NEED_WORDS] = "the trace shows the agent speaking, but not its words"

@@ -54,8 +54,15 @@ def _name_agent(conversation: pb.Conversation, name: str) -> None:
 def _add_messages(conversation: pb.Conversation, account: Account) -> None:
     ordered = sorted(_messages(account), key=lambda pair: pair[0])
     conversation.messages.extend(message for _, message in ordered)
-    if not conversation.HasField("start_unix_seconds") and (origin := origin_nanos(conversation)):
-        conversation.start_unix_seconds = origin // 1000 / 1e6
+    if not conversation.HasField("start_unix_seconds"):
+        if conversation.recordings:
+            # Nothing says where the trace lies in the recording, so the audio gives the times.
+            for message in conversation.messages:
+                message.ClearField("start_seconds")
+                message.ClearField("end_seconds")
+            account.end = None
+        elif origin := origin_nanos(conversation):
+            conversation.start_unix_seconds = origin // 1000 / 1e6
     if account.end is not None and not conversation.HasField("end_seconds"):
         conversation.end_seconds = _seconds(account.end) or 0
     known = {event.name for event in conversation.events}
