@@ -69,7 +69,7 @@ class Listener:
         self.speech: dict[Role, list[list[int]]] = {role: [] for role in CHANNELS}
         self.frames = 0
         """How many have been decided."""
-        self._rate = 8000 if first.sample_rate_hz <= 8000 else 16000
+        self._rate = first.sample_rate_hz
         self._detector = VoiceActivityDetector(self._rate, len(CHANNELS))
         self._channels = {channel: _Channel() for channel in CHANNELS.values()}
         self._heard = 0
