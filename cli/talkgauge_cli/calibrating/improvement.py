@@ -33,6 +33,8 @@ class HeldOut:
 
 @dataclass
 class Improvement:
+    """A rewritten prompt, and how it did beside the old one."""
+
     metric: str
     prompt: str
     changes: list[str]

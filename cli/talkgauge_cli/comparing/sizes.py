@@ -19,6 +19,8 @@ _LARGE_EFFECT = 0.8
 
 
 class Amount(NamedTuple):
+    """A tolerance, in a metric's own unit or as a percentage."""
+
     number: float
     is_percent: bool
 

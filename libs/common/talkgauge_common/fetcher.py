@@ -26,6 +26,8 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """What a server answered."""
+
     status: int
     body: bytes
     charset: str | None

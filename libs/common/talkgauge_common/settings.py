@@ -16,6 +16,8 @@ SecretList = Annotated[list[SecretStr], NoDecode, BeforeValidator(_split)]
 
 
 class CommonSettings(BaseSettings):
+    """The base of each service's settings."""
+
     model_config = SettingsConfigDict(
         env_prefix="TALKGAUGE_",
         env_ignore_empty=True,

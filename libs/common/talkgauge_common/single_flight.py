@@ -35,16 +35,18 @@ class SingleFlight(Generic[K, V]):
         if (value := self.known.get(key)) is not None:
             return value
         task = self._running[key] = asyncio.create_task(self._compute(key, compute))
+        task.add_done_callback(lambda done: self._forget(key, done))
         return await (task if self._stop_with_caller else asyncio.shield(task))
 
     async def settle(self) -> None:
         """Wait for what is being computed, so that `known` can be closed."""
         await asyncio.gather(*self._running.values(), return_exceptions=True)
 
-    async def _compute(self, key: K, compute: Callable[[], Coroutine[Any, Any, V]]) -> V:
-        try:
-            if self._keep(value := await compute()):
-                self.known[key] = value
-            return value
-        finally:
+    def _forget(self, key: K, done: asyncio.Task[V]) -> None:
+        if self._running.get(key) is done:
             del self._running[key]
+
+    async def _compute(self, key: K, compute: Callable[[], Coroutine[Any, Any, V]]) -> V:
+        if self._keep(value := await compute()):
+            self.known[key] = value
+        return value

@@ -97,8 +97,9 @@ class TimedMessages:
 
     def _add(self, index: int, role: Role, message: pb.Message) -> None:
         count, (start, end) = len(words(message.content)), times(message)
-        # A timed message with no text marks speech that was not transcribed.
-        blank = not (message.content.strip() or message.tool_calls)
+        # A timed message with no text, or one of these tags, marks speech that was not transcribed.
+        text = message.content.strip().lower()
+        blank = text in ("", "[unintelligible]", "[inaudible]") and not message.tool_calls
         if not (count or blank or role == ROLE_MUSIC):
             if start is not None and end is not None and is_noise(message.content):
                 self._noises[role].append((start - self._origin, end - self._origin))

@@ -28,7 +28,9 @@ from talkgauge_gateway.job import Job
 from talkgauge_gateway.recording_urls import RecordingUrls
 
 _SLOWEST_WORD_SECONDS = 60
-_UNKNOWN_SPEAKER = "nothing says which speaker is the agent: give each message its role"
+_UNKNOWN_SPEAKER = (
+    "nothing says which speaker is the agent: give each message its role, or --speakers"
+)
 _MANY_PARTS = 2000
 _LONG_JSON = 100_000
 

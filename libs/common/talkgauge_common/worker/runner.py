@@ -107,6 +107,7 @@ class WorkerService(Service, Generic[P]):
     """
 
     name: ClassVar[str]
+    connected = True
     setup = ""
     """What decides its products, such as a speech model."""
     slots: WorkSlots | None = None
@@ -145,6 +146,8 @@ class WorkerService(Service, Generic[P]):
         request: pb.ScoreRequest,
         deadline: float,
         audio: Sequence[bytes] = (),
+        *,
+        has_effects: bool = False,
     ) -> pb.ScoreResponse:
         async with self._slot(deadline):
             return await self._score(request, deadline, audio)

@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
-from talkgauge.inputs.formats.parts import overlay
+from talkgauge.inputs.formats.overlay import overlay
 from talkgauge.limits import MAX_AUDIO_BYTES, MAX_AUDIO_SECONDS, MAX_MESSAGES
 from talkgauge.v1 import conversation_pb2 as pb
 from talkgauge.v1.live_pb2 import AudioFrame, LiveUpdate

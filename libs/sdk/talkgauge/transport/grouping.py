@@ -1,7 +1,6 @@
 """Several items of a stream in one message, as gRPC costs more for each than a check does."""
 
 import asyncio
-from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any, TypeVar
 
@@ -16,40 +15,48 @@ _GROUP_BYTES = MIB // 2
 
 async def grouped(items: AsyncIterator[Item]) -> AsyncGenerator[Item, None]:
     """Each item, with those that are ready behind it in its `more`. None waits for company."""
-    groups: deque[list[Item]] = deque()
-    filled, emptied = asyncio.Event(), asyncio.Event()
+    queue: asyncio.Queue[_Group | None] = asyncio.Queue(1)
 
     async def read() -> None:
-        size = 0
-        async for item in items:
-            # Measuring a message copies it, and a chunk is large enough to go alone.
-            alone = isinstance(item, EvaluateStreamRequest) and item.HasField("chunk")
-            size += (own := _GROUP_BYTES + 1 if alone else item.ByteSize())
-            if groups and size <= _GROUP_BYTES and len(groups[-1]) < _GROUP_ITEMS:
-                groups[-1].append(item)
-                continue
-            groups.append([item])
-            size = own
-            filled.set()
-            while len(groups) > 1:
-                await next_time(emptied)
+        group = None
+        try:
+            async for item in items:
+                # Measuring a message copies it, and a chunk is large enough to go alone.
+                alone = isinstance(item, EvaluateStreamRequest) and item.HasField("chunk")
+                size = _GROUP_BYTES + 1 if alone else item.ByteSize()
+                if not (group and group.add(item, size)):
+                    await queue.put(group := _Group(item, size))
+        except Exception:
+            await queue.put(None)
+            raise
+        await queue.put(None)
 
     reader = asyncio.create_task(read())
-    reader.add_done_callback(lambda _: filled.set())
     try:
-        while groups or not reader.done():
-            if not groups:
-                await next_time(filled)
-                continue
-            first, *rest = groups.popleft()
-            emptied.set()
-            more: Any = first.more
-            more.extend(rest)
-            yield first
-        reader.result()
+        while group := await queue.get():
+            yield group.close()
+        await reader
     finally:
         reader.cancel()
         await asyncio.gather(reader, return_exceptions=True)
+
+
+class _Group:
+    """It takes more items for as long as it waits in the queue."""
+
+    def __init__(self, first: Any, size: int) -> None:
+        self._items, self._size = [first], size
+
+    def add(self, item: Any, size: int) -> bool:
+        self._size += size
+        if fits := 0 < len(self._items) < _GROUP_ITEMS and self._size <= _GROUP_BYTES:
+            self._items.append(item)
+        return fits
+
+    def close(self) -> Any:
+        (first, *rest), self._items = self._items, []
+        first.more.extend(rest)
+        return first
 
 
 async def ungrouped(messages: AsyncIterator[Item]) -> AsyncGenerator[Item, None]:
@@ -61,9 +68,3 @@ async def ungrouped(messages: AsyncIterator[Item]) -> AsyncGenerator[Item, None]
         del message
         for item in rest:
             yield item
-
-
-async def next_time(event: asyncio.Event) -> None:
-    """Wait until the event is set again."""
-    event.clear()
-    await event.wait()

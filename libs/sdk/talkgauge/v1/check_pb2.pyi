@@ -1175,6 +1175,8 @@ Global___TranscriptAccuracy: _TypeAlias = TranscriptAccuracy  # noqa: Y015
 class LatencyBreakdown(_message.Message):
     """Seconds that one stage added to the wait for each reply, as far as the trace says. The details
     have every stage, and the timeline each reply. SKIPPED without a trace that shows the stage.
+    Where stages overlap, the time goes to the first of transcription, endpointing, tools, synthesis
+    and model, so that they add up to the total.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

@@ -26,8 +26,8 @@ class Sql(_message.Message):
     row is one measurement and one timeline item, and the number is the aggregate of their values.
     Rows whose value is NULL are left out.
 
-    With no rows, a count is 0 and any other aggregate is SKIPPED. With only NULL values, a count
-    is 0 and any other is FAILED. So are more than 1,000 rows. If the query reads a table whose
+    With no rows, a count is 0 and any other aggregate does not apply. With only NULL values, a
+    count is 0 and any other is FAILED. So are more than 1,000 rows. If the query reads a table whose
     source was not captured, such as `spans` without a trace, the metric is SKIPPED.
     """
 
