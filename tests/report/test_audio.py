@@ -119,6 +119,7 @@ async def test_a_recording_that_cannot_be_read_loses_nothing_else(visit, report,
     await expect(page.locator(".message")).to_have_count(4)
 
 
+@pytest.mark.slow
 async def test_a_recording_at_a_url_plays_if_its_host_is_allowed(visit, voice_call, tmp_path):
     sound = Path(voice_call["recordings"][0]["path"]).read_bytes()
     with WebServer(lambda request: (200, sound) if "c0" in request.path else (404, b"")) as server:

@@ -49,6 +49,7 @@ async def test_only_findings_that_cause_a_miss_are_marked(visit, report, value, 
     assert colours.count("rgb(191, 36, 53)") == len(marked)
 
 
+@pytest.mark.slow
 async def test_a_long_list_begins_with_the_worst_and_opens_whole(visit, report):
     page = await visit(report(waits(9), findings=replies(*[1] * 2099, 9)))
     await expect(page.locator(".findings button.missed")).to_have_count(1)
@@ -75,6 +76,7 @@ async def test_each_failed_call_leads_to_its_error(visit, client, publish, timed
     await expect(page.locator(".message.tool:not(.faulty) p")).to_have_text(["fine", "fine"])
 
 
+@pytest.mark.slow
 async def test_the_last_tool_call_of_a_long_chat_comes_into_view_at_once(visit, report):
     page = await visit(report([long_chat()]))
     for n in (149, 70):
@@ -113,6 +115,7 @@ async def test_evidence_and_tool_calls_are_shown_exactly(visit, voice):
     await expect(page.locator(".tool-call")).to_have_text('find({"account":1234567890123456789})')
 
 
+@pytest.mark.slow
 async def test_machine_made_words_are_shown_as_such(visit, client, publish, voice_call, tmp_path):
     write_lines(tmp_path / "calls.jsonl", [bare := voice_call | {"messages": []}])
     scored = client.evaluate(bare, {"metrics": [WAIT]})
@@ -193,6 +196,7 @@ async def test_text_stays_text(visit, tmp_path):
     await expect(page.locator("img")).to_have_count(0)
 
 
+@pytest.mark.slow
 async def test_saved_results_say_when_their_conversation_has_moved_or_changed(visit, tmp_path):
     call = waits(1)[0] | {"messages": MESSAGES}
     report = from_saved_results(tmp_path, [call], FINDINGS[1:])

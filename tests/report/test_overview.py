@@ -26,6 +26,7 @@ def many(tmp_path_factory):
     return folder / "r.html"
 
 
+@pytest.mark.slow
 async def test_five_thousand_conversations_sort_and_filter(visit, many):
     page = await visit(many)
     table = page.locator("#conversations")
@@ -46,6 +47,7 @@ async def test_five_thousand_conversations_sort_and_filter(visit, many):
     await expect(page.locator("#groups tbody tr")).to_contain_text(["2,500", "1 skipped"])
 
 
+@pytest.mark.slow
 async def test_the_address_keeps_the_filter_the_order_and_the_search(visit, many):
     page = await visit(many)
     await page.locator("#groups").get_by_role("button", name="b", exact=True).click()
@@ -69,6 +71,7 @@ async def test_the_address_keeps_the_filter_the_order_and_the_search(visit, many
     await expect(page.locator(STATUS)).to_have_text("1 to 50 of 612")
 
 
+@pytest.mark.slow
 async def test_the_top_counts_show_their_conversations(visit, many):
     page = await visit(many)
     for number, words in (("2,498", "missed a target"), ("2,502", "with no"), ("5,000", "conv")):
@@ -111,6 +114,7 @@ async def test_past_its_limit_the_page_says_so_and_keeps_the_worst(visit, report
     await expect(page.locator(LINKS)).to_have_text(["c111", "c110", "c109", "c0", "c1", "c2"])
 
 
+@pytest.mark.slow
 async def test_past_its_size_the_page_keeps_the_worst(visit, report, monkeypatch):
     monkeypatch.setattr(page_module, "MOST_PACKED_BYTES", 1)
     page = await visit(report([chat(f"c{n}", "a " * 300_000, wait=n) for n in (1, 3, 9)]))
