@@ -291,10 +291,12 @@ def test_livekit_keeps_what_was_said_before_a_tool_call():
         span("llm_node", 2.5, 2.6, {"lk.response.text": "A draft that was dropped."}),
         span("llm_node", 2.6, 3, filler),
         span("agent_speaking", 3.5, 4),
-        span("function_tool", 3.6, 6, {"lk.function_tool.name": "f"}),
+        span("function_tool", 3, 6, {"lk.function_tool.name": "f"}),
         span("llm_node", 6, 6.5, {"lk.response.text": "Rain."}),
     ]
-    spoken = [m for m in conversation(livekit(*steps)).messages if m.content]
+    messages = conversation(livekit(*steps)).messages
+    assert [bool(m.tool_calls) for m in messages] == [False, False, True, False]
+    spoken = [m for m in messages if m.content]
     assert [(m.content, m.start_seconds, m.end_seconds) for m in spoken] == [
         ("Weather?", 1, 2),
         ("One moment.", 3.5, 4),

@@ -103,9 +103,12 @@ def _read_agent(tree: Tree, account: Account) -> None:
                 cause = "the trace shows the agent speaking, but not its words"
                 account.gaps[pb.NEED_WORDS] = cause
             continue
+        # Words that come with a tool call go before it, even if they are heard later.
+        fillers = {text: node.start for node, text in written if _called(node)}
         for text, own in texts:
             order = written[-1][0].last if written else turn.last if turn else 0
             line = _spoken(pb.ROLE_AGENT, text, own, order)
+            line.order = fillers.get(text, line.order)
             if not speech:
                 line.start = line.end = order
             account.lines.append(line)
