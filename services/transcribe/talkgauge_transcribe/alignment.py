@@ -79,8 +79,8 @@ def _words(utterance: pb.Message) -> Sequence[pb.Word]:
     """Where the model did not time them, they are spread evenly."""
     if utterance.words:
         return utterance.words
-    texts, start = utterance.content.split(), utterance.start_seconds
-    step = (utterance.end_seconds - start) / len(texts)
+    texts, start = spoken_text(utterance.content).split(), utterance.start_seconds
+    step = (utterance.end_seconds - start) / max(len(texts), 1)
     return [
         pb.Word(text=text, start_seconds=start + i * step, end_seconds=start + (i + 1) * step)
         for i, text in enumerate(texts)

@@ -13,7 +13,14 @@ from talkgauge_transcribe.speakers.naming import find_agent
 from talkgauge_transcribe.speakers.sample import likeness
 from talkgauge_transcribe.speakers.separation import separate
 from talkgauge_transcribe.tracks import AGENT, LEFT, MIX, RIGHT, USER, Tracks, runs
-from talkgauge_transcribe.utterances import Utterance, Voice, add_words, find_utterances
+from talkgauge_transcribe.utterances import (
+    Utterance,
+    Voice,
+    add_words,
+    find_utterances,
+    skipped,
+    tidied,
+)
 
 _ROLES = {AGENT: pb.ROLE_AGENT, USER: pb.ROLE_USER}
 _CHANNELS = {pb.ROLE_AGENT: pb.CHANNEL_AGENT, pb.ROLE_USER: pb.CHANNEL_USER}
@@ -48,7 +55,9 @@ def hear(
     utterances = find_utterances(tracks, voices)
     language = base_language(settings.language)
     language = add_words(utterances, tracks, recognizer, language, threads, at_once)
-    utterances = sorted((u for u in utterances if u.words), key=lambda u: u.speech)
+    add_words(skipped(utterances), tracks, recognizer, language, threads, at_once)
+    sounds = tidied(utterances)
+    utterances = [utterance for utterance in sounds if utterance.words]
 
     transcript = pb.Transcript(language=language)
     roles = {voice: _ROLES.get(voice, pb.ROLE_UNKNOWN) for voice in voices}
@@ -70,7 +79,9 @@ def hear(
         transcript.recordings.add(channels=[pb.CHANNEL_MIXED] * 2)
     elif roles.get(LEFT) in _CHANNELS:
         transcript.recordings.add(channels=[_CHANNELS[roles[side]] for side in (LEFT, RIGHT)])
-    transcript.messages.extend(_message(u, roles[u.voice], tracks) for u in utterances)
+    # In a mix only the messages say who spoke when, so speech without words has one too.
+    kept = [u for u in sounds if u.words or (utterances and u.speech.track == MIX)]
+    transcript.messages.extend(_message(u, roles[u.voice], tracks) for u in kept)
     return transcript
 
 
@@ -90,9 +101,9 @@ def _find_voices(tracks: Tracks) -> dict[str, Voice]:
 
 
 def _message(utterance: Utterance, role: pb.Role.ValueType, tracks: Tracks) -> pb.Message:
-    return pb.Message(
+    message = pb.Message(
         role=role,
-        content=utterance.text,
+        content=utterance.text or "[unintelligible]",
         start_seconds=tracks.seconds(utterance.speech.start),
         end_seconds=tracks.seconds(utterance.speech.end),
         speaker="" if utterance.voice in (AGENT, USER, MIX) else utterance.voice,
@@ -102,3 +113,8 @@ def _message(utterance: Utterance, role: pb.Role.ValueType, tracks: Tracks) -> p
             if word.timed
         ],
     )
+    if message.words:
+        # Voice activity gives more exact edges than the speech model does.
+        message.words[0].start_seconds = message.start_seconds
+        message.words[-1].end_seconds = message.end_seconds
+    return message

@@ -20,6 +20,9 @@ _PAUSE_FRAMES = 2 * _MARGIN_FRAMES
 _WINDOW_FRAMES = 18 * FPS
 """Longer windows give more context, but cost more for each second."""
 _LONGEST_FRAMES = 26 * FPS
+_SENTENCE_FRAMES = FPS
+"""Speech this long is more than a hesitation or a cough."""
+_HESITATION_GAP_FRAMES = 150
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,37 @@ def add_words(
         for _, future in waiting:
             future.cancel()
     return language
+
+
+def skipped(utterances: Sequence[Utterance]) -> list[Utterance]:
+    """Those worth a second hearing: Whisper sometimes passes over part of a window."""
+    if not any(utterance.words for utterance in utterances):
+        return []
+    return [u for u in utterances if not u.words and len(u.speech) >= _SENTENCE_FRAMES]
+
+
+def tidied(utterances: Sequence[Utterance]) -> list[Utterance]:
+    """In order. Wordless speech joins the same voice's words just before or after it.
+
+    It is an "um" that the model left out, or part of a number that it wrote as one word.
+    """
+    ordered = sorted(utterances, key=lambda utterance: utterance.speech)
+    for step in (1, -1):
+        kept: list[Utterance] = []
+        for utterance in ordered[::step]:
+            if (
+                not utterance.words
+                and kept
+                and kept[-1].words
+                and kept[-1].voice == utterance.voice
+            ):
+                earlier, later = sorted((kept[-1].speech, utterance.speech))
+                if later.start - earlier.end <= _HESITATION_GAP_FRAMES:
+                    kept[-1].speech = replace(earlier, end=later.end)
+                    continue
+            kept.append(utterance)
+        ordered = kept[::step]
+    return ordered
 
 
 def _shortened(start: int, end: int, power: Floats) -> Iterator[tuple[int, int]]:

@@ -10,7 +10,7 @@ from talkgauge.v1 import conversation_pb2 as pb
 from talkgauge.v1.check_pb2 import TranscriptAccuracy
 from talkgauge.v1.result_pb2 import TimelineItem
 from talkgauge.v1.worker_pb2 import MetricPlan
-from talkgauge_checks.kinds import Quick
+from talkgauge_checks.kinds import Bounded, Budget
 from talkgauge_common.conversation.comparable import ComparableWord, comparable_words
 from talkgauge_common.conversation.transcript import spoken_text
 from talkgauge_common.outcomes import Invalid, NotApplicable, Score, Skip
@@ -20,28 +20,29 @@ _OTHER_CHANNEL = {pb.ROLE_AGENT: pb.CHANNEL_USER, pb.ROLE_USER: pb.CHANNEL_AGENT
 _MOST_WORDS_SHOWN = 30
 
 
-def transcript_accuracy(spec: TranscriptAccuracy, plan: MetricPlan) -> Quick:
+def transcript_accuracy(spec: TranscriptAccuracy, plan: MetricPlan) -> Bounded:
     if spec.role not in _OTHER_CHANNEL:
         raise Invalid("role", "must be agent or user")
     plan.needs.extend([pb.NEED_HEARD_WORDS, pb.NEED_ROLES])
     role, who = spec.role, contract.enum_names(pb.Role.DESCRIPTOR)[spec.role]
 
-    def score(context: Context) -> Score:
+    def score(context: Context, budget: Budget) -> Score:
         transcript = _heard(context, role, who)
         supplied = [
             (index, word)
-            for index, message in enumerate(context.conversation.messages)
+            for index, message in enumerate(budget.each(context.conversation.messages))
             if message.role == role
             for word in spoken_text(message.content).split()
         ]
         heard = [word for m in transcript.messages if m.role == role for word in _words(m)]
         written = comparable_words([word for _, word in supplied], transcript.language)
+        budget.check()
         said = comparable_words([word.text for word in heard], transcript.language)
         if not written and not said:
             raise NotApplicable(f"the {who} says nothing, in the transcript or the recording")
 
         timeline, wrong, missing, extra = [], 0, 0, 0
-        for ours, theirs in _differences(written, said):
+        for ours, theirs in budget.each(_differences(written, said)):
             wrong += min(len(ours), len(theirs))
             extra += max(len(ours) - len(theirs), 0)
             missing += max(len(theirs) - len(ours), 0)
@@ -78,7 +79,7 @@ def transcript_accuracy(spec: TranscriptAccuracy, plan: MetricPlan) -> Quick:
             },
         )
 
-    return score
+    return Bounded(score)
 
 
 def _heard(context: Context, role: pb.Role.ValueType, who: str) -> pb.Transcript:
@@ -100,7 +101,8 @@ def _words(message: pb.Message) -> Sequence[pb.Word]:
     """Where the model did not time them, each has its message's times."""
     start, end = message.start_seconds, message.end_seconds
     return message.words or [
-        pb.Word(text=text, start_seconds=start, end_seconds=end) for text in message.content.split()
+        pb.Word(text=text, start_seconds=start, end_seconds=end)
+        for text in spoken_text(message.content).split()
     ]
 
 

@@ -6,6 +6,7 @@ and a second of silence, which is where most of the speed comes from.
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,12 @@ _LEAST_FRAMES = 8 * FPS
 """Given less, Whisper often repeats itself."""
 _STATES_PER_SECOND = 50
 _MOST_TOKENS = 440
-_MOST_TOKENS_PER_SECOND = 30
-"""Beyond any speech, even in a script that takes several tokens for each letter."""
+# Rates that no speech reaches, which cut a loop short. Some scripts take several tokens a letter.
+_MOST_TOKENS_PER_SECOND = dict.fromkeys(("en", "es", "fr", "de", "pt", "it", "nl"), 9)
+_MOST_IN_OTHER_LANGUAGES = 30
+_ATTENTION_LEAD_SECONDS = 0.1
+"""Whisper attends to a word about this long before it is said."""
+_FIRST_WORD_SECONDS = 0.6
 _QUIET_PEAK = 0.1
 # Whisper's authors take a window for silence when both of these are passed.
 _NO_SPEECH_PROBABILITY, _DOUBTFUL_LOG_PROBABILITY = 0.6, -1.0
@@ -58,15 +63,14 @@ class Whisper:
         sounds = [np.concatenate(window) for window in windows]
         states = _stack([self._encode(sound, len(sound) // HOP + FPS) for sound in sounds])
         language = language or self._detect(states, sounds)
-        found = self._decode(states, sounds, language, beam_size=1)
+        found = self._decode(states, sounds, language)
         for index, sound in enumerate(sounds):
             if _has_derailed(found[index]):
                 states = _stack([self._encode(sound, _FULL_FRAMES)])
-                [found[index]] = self._decode(states, [sound], language, beam_size=3)
-                if _has_derailed(found[index]):
-                    [found[index]] = self._decode(
-                        states, [sound], language, beam_size=1, no_repeat_ngram_size=4
-                    )
+                [words] = self._decode(states, [sound], language, no_repeat_ngram_size=4)
+                found[index] = (
+                    [w for w in words if _takes_time(w)] if _has_derailed(words) else words
+                )
         return found, language
 
     def _encode(self, sound: Floats, frames: int) -> Floats:
@@ -93,12 +97,14 @@ class Whisper:
     ) -> list[list[Word]]:
         task = (language, "transcribe") if self._model.is_multilingual else ()
         start = [self._special[name] for name in ("startoftranscript", *task)]
-        longest = max(map(len, sounds)) // RATE + 1
+        pace = _MOST_TOKENS_PER_SECOND.get(language, _MOST_IN_OTHER_LANGUAGES)
+        most = min((max(map(len, sounds)) // RATE + 2) * pace, _MOST_TOKENS)
         results = self._model.generate(
             states,
             [[*start, self._special["notimestamps"]]] * len(sounds),
             # CTranslate2 keeps half of the length for a prompt.
-            max_length=2 * min(longest * _MOST_TOKENS_PER_SECOND, _MOST_TOKENS),
+            max_length=2 * most,
+            beam_size=1,
             return_scores=True,
             return_no_speech_prob=True,
             **search,
@@ -120,13 +126,15 @@ class Whisper:
         """`path` pairs tokens with states, from the first of each to the last."""
         tokens, states = np.array(path or [(0, 0)]).T
         entered = np.searchsorted(tokens, np.arange(len(ids) + 1)).clip(max=len(states) - 1)
-        times = (states[entered] / _STATES_PER_SECOND).tolist()
-        words = split_words([self._tokens[i] for i in ids], language)
-        # The path gives any silence or noise to the word after it, so ends are the more exact.
-        return [
-            Word(text, max(times[first], times[last] - _longest_seconds(text)), times[last])
-            for text, first, last in words
-        ]
+        times = (states[entered] / _STATES_PER_SECOND + _ATTENTION_LEAD_SECONDS).tolist()
+        split = split_words([self._tokens[i] for i in ids], language)
+        words = [Word(text, times[first], times[last]) for text, first, last in split]
+        if words:
+            # The path must begin at the window's start, whatever noise comes before the first word.
+            words[0] = replace(
+                words[0], start=max(words[0].start, words[0].end - _FIRST_WORD_SECONDS)
+            )
+        return words
 
 
 def _stack(encoded: Sequence[Floats]) -> Any:
@@ -136,14 +144,13 @@ def _stack(encoded: Sequence[Floats]) -> Any:
     return ctranslate2.StorageView.from_array(np.stack(padded))
 
 
-def _longest_seconds(word: str) -> float:
-    """A digit, or a character of a script such as Han, stands for a syllable or more."""
-    return 0.3 + sum(0.08 if c.lower() != c.upper() else 0.5 for c in word if c.isalnum())
-
-
 def _is_silence(result: Any) -> bool:
     doubtful: bool = result.scores[0] < _DOUBTFUL_LOG_PROBABILITY
     return doubtful and result.no_speech_prob > _NO_SPEECH_PROBABILITY
+
+
+def _takes_time(word: Word) -> bool:
+    return word.end - word.start > 0.03
 
 
 def _has_derailed(words: Sequence[Word]) -> bool:
@@ -151,5 +158,5 @@ def _has_derailed(words: Sequence[Word]) -> bool:
 
     Repetition alone shows nothing, as agents really do repeat themselves.
     """
-    instant = sum(word.end - word.start < 0.03 for word in words)
+    instant = sum(not _takes_time(word) for word in words)
     return instant > max(2, len(words) / 5) or any(len(word.text) > 80 for word in words)
