@@ -2,7 +2,9 @@
 
 import json
 import re
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 from pydantic_evals import Case, Dataset
 from pydantic_evals.evaluators import Contains, Evaluator, EvaluatorContext
@@ -22,6 +24,13 @@ PATTERNS = [
     r"\d{4}-\d{2}-\d{2}",
     r"(?i)anything else.*\?",
 ]
+PLUGIN = """
+import talkgauge
+
+@talkgauge.metric
+def count(conversation):
+    return len(conversation.messages)
+"""
 SUITE = {
     "metrics": [
         {"name": f"m{at}", "check": {"regex": {"pattern": pattern, "role": "agent"}}}
@@ -56,6 +65,25 @@ def ours(client: talkgauge.Client, conversations: list) -> list[list[bool]]:
     return [[result.number == 1 for result in evaluation] for evaluation in scored]
 
 
+def python_metric(conversations: list) -> None:
+    """A trivial function beside a trivial built-in check, child processes included."""
+    checks = {"python": {"function": "mine:count"}, "regex": {"pattern": "refund"}}
+    many, costs = conversations * COPIES, {}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "mine.py").write_text(PLUGIN)
+        with (
+            split_services("checks", plugins_dir=folder) as servers,
+            talkgauge.connect(servers["gateway"].address) as client,
+        ):
+            for name, spec in checks.items():
+                suite = {"metrics": [{"name": name, "check": {name: spec}}]}
+                assert client.evaluate(many[0], suite)[name].status == "COMPLETED"
+                seconds = best_cpu(lambda suite=suite: list(client.evaluate_many(many, suite)))
+                costs[name] = seconds / len(many) * 1000
+    heading("A Python metric on a stream, in CPU time per conversation, beside one `regex`")
+    row("Counting the messages", costs["python"], costs["regex"], unit="ms", goal="0.5")
+
+
 def main() -> None:
     chats = [json.loads(line) for line in CHATS.read_text().splitlines()]
     conversations = talkgauge.load_conversations(CHATS)
@@ -75,6 +103,7 @@ def main() -> None:
         talkgauge.connect(servers["gateway"].address) as client,
     ):
         row("`EvaluateStream`, three processes", cost(client), theirs, unit="ms", goal="3")
+    python_metric(conversations)
 
 
 if __name__ == "__main__":

@@ -18,13 +18,12 @@ from talkgauge.v1.conversation_pb2 import (
     Message,
     Role,
 )
-from talkgauge.v1.result_pb2 import TimelineItem
-from talkgauge_checks.kinds import Budget
+from talkgauge.v1.result_pb2 import MetricResult, TimelineItem
 from talkgauge_common.conversation import sensitive
 from talkgauge_common.conversation.sensitive import SensitiveNumber
 from talkgauge_common.conversation.spoken_numbers import has_number
 from talkgauge_common.conversation.text import Edited, edited, is_plain, is_unspaced
-from talkgauge_common.conversation.transcript import cut_sentences, finding, is_utterance
+from talkgauge_common.conversation.transcript import cut_sentences, finding, is_utterance, times
 from talkgauge_common.outcomes import Skip
 from talkgauge_common.worker.context import Context
 
@@ -33,6 +32,7 @@ SPEAKERS = -1
 
 LABEL_CHARACTERS = 200
 
+_SENTENCE_ENDS = (".", "?", "!", ":")
 _EDGE_CHARACTERS = 24
 _SPEAKING = (ROLE_AGENT, ROLE_USER, ROLE_UNKNOWN)
 _EVERY_ROLE = frozenset(Role.values())
@@ -66,6 +66,17 @@ class Passage:
     def place(self, offset: int) -> tuple[int, int]:
         """The message that holds this character, and where in that message it is."""
         return self.index, offset
+
+    def add_finding(self, result: MetricResult, start: int, end: int, label: str) -> None:
+        """As `finding`, but made in place, which saves a copy."""
+        began, ended = times(self.message)
+        result.timeline.add(
+            label=label,
+            role=self.message.role,
+            message_index=self.index,
+            start_seconds=began,
+            end_seconds=ended,
+        )
 
     def as_written(self, start: int, end: int) -> str:
         """The original characters behind `text[start:end]`."""
@@ -113,6 +124,9 @@ class JoinedPassage(Passage):
         part, start, _ = self.pieces(offset, offset)[0]
         return part.index, start
 
+    def add_finding(self, result: MetricResult, start: int, end: int, label: str) -> None:
+        result.timeline.append(self.finding(start, end, label))
+
     def finding(
         self, start: int = 0, end: int | None = None, label: str = "", number: float | None = None
     ) -> TimelineItem:
@@ -138,7 +152,8 @@ class Transcript:
         self._written: dict[int, list[Passage]] = {}
         self._searchable: dict[int, list[Passage]] = {}
         self._spoken: dict[tuple[int, bool], list[Passage]] = {}
-        self._sensitive: dict[int, dict[int, list[SensitiveNumber]]] = {}
+        self._across_replies: dict[int, list[Passage]] = {}
+        self._sensitive: dict[int, list[SensitiveNumber]] = {}
 
     def written(self, role: int) -> list[Passage]:
         """Every message but those that are only a tool call. A cut sentence is one passage."""
@@ -165,7 +180,7 @@ class Transcript:
         if role not in self._searchable:
             written = self.written(role)
             timed = [passage for passage in written if passage.message.HasField("start_seconds")]
-            runs = self._runs([passage for passage in timed if is_utterance(passage.message)])
+            runs = timed and self._runs([p for p in timed if is_utterance(p.message)])
             alone = set(timed)
             runs = [run for run in runs if run not in alone]
             self._searchable[role] = [*runs, *written] if runs else written
@@ -173,59 +188,61 @@ class Transcript:
 
     def across_replies(self, role: int) -> list[Passage]:
         """A role's messages, joined wherever a number may go on after what others said between."""
-        groups: list[list[Passage]] = []
-        ends_in_number = False
-        for passage in self.spoken(role, joined=False):
-            if text := passage.text.strip():
-                if not (ends_in_number and has_number(text[:_EDGE_CHARACTERS])):
-                    groups.append([])
-                groups[-1].append(passage)
-                ends_in_number = has_number(text[-_EDGE_CHARACTERS:])
-        return list(map(_joined, groups))
+        if role not in self._across_replies:
+            groups: list[list[Passage]] = []
+            before = ""
+            for passage in self.spoken(role, joined=False):
+                if text := passage.text.strip():
+                    if not (has_number(text[:_EDGE_CHARACTERS]) and has_number(before)):
+                        groups.append([])
+                    groups[-1].append(passage)
+                    before = text[-_EDGE_CHARACTERS:]
+            self._across_replies[role] = list(map(_joined, groups))
+        return self._across_replies[role]
 
-    def sensitive_numbers(self, role: int, budget: Budget) -> dict[int, list[SensitiveNumber]]:
-        """By message, with places in its text. A number's later pieces have no `masked` text."""
-        if role not in self._sensitive:
-            found: dict[int, list[SensitiveNumber]] = defaultdict(list)
-            # A number may be read out piece by piece, and the next message may begin with another.
-            passages = dict.fromkeys([*self.across_replies(role), *self.written(role)])
-            for passage in budget.each(passages):
-                for number in sensitive.sensitive_numbers(passage.text, asked_for_ssn=self._ssn):
-                    pieces = passage.pieces(number.start, number.end)
-                    part, start, end = pieces[0]
-                    if not any(n.start < end and start < n.end for n in found[part.index][-50:]):
-                        for at, (part, start, end) in enumerate(pieces):
-                            masked = "" if at else number.masked
-                            piece = replace(number, start=start, end=end, masked=masked)
-                            found[part.index].append(piece)
-            self._sensitive[role] = {
-                index: sorted(numbers, key=lambda n: n.start) for index, numbers in found.items()
-            }
-        return self._sensitive[role]
+    def sensitive_numbers(self, part: Passage) -> list[SensitiveNumber]:
+        """Those in one message. The later pieces of a number have no `masked` text."""
+        if part.index not in self._sensitive:
+            groups = self.across_replies(part.message.role)
+            at = bisect_right(groups, part.index, key=lambda group: group.index) - 1
+            parts = [piece for piece, _, _ in groups[at].pieces()] if at >= 0 else []
+            joins = len(parts) > 1 and part.index in {piece.index for piece in parts}
+            # Each is read alone too, since the next message may begin with another number.
+            self._find_sensitive([groups[at], *parts] if joins else [part])
+        return self._sensitive[part.index]
 
-    def quote(
-        self, passage: Passage, start: int, end: int, budget: Budget, *, masked: bool = True
-    ) -> str:
+    def quote(self, passage: Passage, start: int, end: int, *, masked: bool = True) -> str:
         """`passage.text[start:end]` as it was written, cut short, and masked where it must be."""
-        end = min(end, start + 2 * LABEL_CHARACTERS)
+        if end - start > 2 * LABEL_CHARACTERS:
+            end = start + 2 * LABEL_CHARACTERS
         masked = masked and sensitive.may_be_part(passage.text, start, end)
         if not masked and type(passage) is Passage:
             return passage.as_written(start, end)[:LABEL_CHARACTERS]
         quotes: list[str] = []
         for part, first, last in passage.pieces(start, end):
             text = ""
-            for number in self._hidden(part, first, last, budget) if masked else ():
-                text += part.as_written(first, max(first, number.start))
-                text += number.masked or ("" if quotes else "[masked]")
-                first = min(number.end, last)
+            for number in self.sensitive_numbers(part) if masked else ():
+                if number.start < last and first < number.end:
+                    text += part.as_written(first, max(first, number.start))
+                    text += number.masked or ("" if quotes else "[masked]")
+                    first = min(number.end, last)
             quotes.append(text + part.as_written(first, last))
         return " ".join(filter(None, quotes))[:LABEL_CHARACTERS]
 
-    def _hidden(
-        self, part: Passage, start: int, end: int, budget: Budget
-    ) -> Sequence[SensitiveNumber]:
-        numbers = self.sensitive_numbers(part.message.role, budget).get(part.index, ())
-        return [number for number in numbers if number.start < end and start < number.end]
+    def _find_sensitive(self, passages: list[Passage]) -> None:
+        found: dict[int, list[SensitiveNumber]] = {passage.index: [] for passage in passages}
+        for passage in passages:
+            starts = {number.start for number in found[passage.index]}
+            ends = {number.end for number in found[passage.index]}
+            for number in sensitive.sensitive_numbers(passage.text, asked_for_ssn=self._ssn):
+                if number.start not in starts and number.end not in ends:
+                    masked = number.masked
+                    for part, start, end in passage.pieces(number.start, number.end):
+                        piece = replace(number, start=start, end=end, masked=masked)
+                        found[part.index].append(piece)
+                        masked = ""
+        for index, numbers in found.items():
+            self._sensitive[index] = sorted(numbers, key=lambda number: number.start)
 
     @cached_property
     def _ssn(self) -> bool:
@@ -237,7 +254,7 @@ class Transcript:
 
     def _mended(self, passages: list[Passage]) -> list[Passage]:
         # Looking at how they end is much quicker than finding the cuts.
-        if all(p.text.endswith((".", "?", "!")) for p in passages[:-1]) or not self._cuts:
+        if all(p.text.endswith(_SENTENCE_ENDS) for p in passages[:-1]) or not self._cuts:
             return passages
         sentences: list[list[Passage]] = []
         holding: dict[int, list[Passage]] = {}

@@ -87,7 +87,10 @@ def _first_pass(tasks: Tasks, stop: threading.Event) -> Tasks:
         for task in group:
             if stop.is_set():
                 return ()
-            if task.prepared in suspects or not _finishes(task, GLANCE_SECONDS, stop):
+            # On a busy machine a glance may be lost to another process, so there are two.
+            if task.prepared in suspects or not (
+                _finishes(task, GLANCE_SECONDS, stop) or _finishes(task, GLANCE_SECONDS, stop)
+            ):
                 suspects.add(task.prepared)
                 left.append(task)
         # Kept for a whole batch, these objects would set off the collector's full sweeps.

@@ -22,6 +22,7 @@ from talkgauge_common.worker.context import Context
 Match = tuple[Passage, int, int]
 """A passage, and the start and end of the match in its text."""
 
+_SPAN = regex.Match.span
 _MOST_CHARACTERS = 10_000
 # Other double braces, as in {{.*}}, are a part of the pattern.
 _VARIABLE = re.compile(rf"\\.|(\{{\{{)\s*(?:[a-z_]+\.[a-zA-Z_]|(?:{'|'.join(ROOTS)})\b)", re.DOTALL)
@@ -44,13 +45,14 @@ class Search:
         found: dict[tuple[int, int], Match] = {}
         # Handing the GIL to another core and back costs more than a quick search does.
         concurrent = budget.is_long
+        finditer = self._pattern.finditer
         for passage in self._screen(passages):
             text, seconds = passage.text, budget.check()
-            if self._needs_breaks and is_unspaced(text):
+            if self._needs_breaks and not text.isascii() and is_unspaced(text):
                 spans = self._spans_by_words(text, seconds)
             else:
-                matches = self._pattern.finditer(text, timeout=seconds, concurrent=concurrent)
-                spans = map(regex.Match.span, matches)
+                # By position, as keywords take as long as a quick search does.
+                spans = map(_SPAN, finditer(text, None, None, False, concurrent, False, seconds))
             for start, end in spans:
                 found.setdefault(passage.place(start), (passage, start, end))
                 if len(found) == MAX_TIMELINE_ITEMS:

@@ -18,3 +18,4 @@ spec:
         - name: plugins
           configMap:
             name: talkgauge-plugins
+            optional: true

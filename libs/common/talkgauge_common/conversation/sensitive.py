@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Any, Literal
 
@@ -81,7 +82,7 @@ def may_be_part(text: str, start: int, end: int) -> bool:
     A number that reaches either end of the text may go on in another message.
     """
     quote = text[start:end]
-    if not has_number(quote) or _OTHER_NUMBERS.fullmatch(quote):
+    if not _shows_digits(quote):
         return False
     if len(quote) >= _LEAST_DIGITS:
         return True
@@ -90,7 +91,7 @@ def may_be_part(text: str, start: int, end: int) -> bool:
         for word in words:
             if not word[1] or word[1].lower() in FILLERS:
                 continue
-            if not has_number(word[1]):
+            if not _shows_digits(word[1][: _LEAST_DIGITS * 4]):
                 break
             if (digits := digits + len(word[1])) >= _LEAST_DIGITS:
                 return True
@@ -126,6 +127,11 @@ def mask_json(value: Any) -> Any:
 def mentions_ssn(text: str) -> bool:
     text = text.lower()
     return ("social" in text or "ssn" in text) and bool(_SOCIAL_SECURITY.search(text))
+
+
+@lru_cache(1024)
+def _shows_digits(text: str) -> bool:
+    return has_number(text) and not _OTHER_NUMBERS.fullmatch(text)
 
 
 def _in_run(parts: Sequence[Number], text: str, asked_for_ssn: bool) -> Iterator[SensitiveNumber]:

@@ -9,6 +9,8 @@ from talkgauge_checks.search import SearchTemplate
 from talkgauge_common.outcomes import MAX_TIMELINE_ITEMS, Score
 from talkgauge_common.worker.context import Context
 
+_FEW = 100
+
 
 def regex(spec: Regex, plan: MetricPlan) -> Bounded:
     plan.needs.append(NEED_WORDS)
@@ -31,13 +33,13 @@ def regex(spec: Regex, plan: MetricPlan) -> Bounded:
             passages = passages if anywhere else passages[:1] if first else passages[-1:]
         if not (found := search.matches(passages, budget)):
             return absent
-        items = []
-        for place in sorted(found):
-            passage, start, end = found[place]
-            label = transcript.quote(passage, start, end, budget, masked=masked)
-            items.append(passage.finding(start, end, label))
         # One object in place of one for each match, which halves the collector's work on a batch.
-        timeline = MetricResult(timeline=items).timeline
+        result = MetricResult()
+        for place in sorted(found) if len(found) < _FEW else budget.each(sorted(found)):
+            passage, start, end = found[place]
+            label = transcript.quote(passage, start, end, masked=masked)
+            passage.add_finding(result, start, end, label)
+        timeline = result.timeline
         if len(found) == 1:
             return Score(wanted, f'1 match in {where}: "{timeline[0].label}".', "", timeline)
         count = f"{len(found):,}{' or more' if len(found) == MAX_TIMELINE_ITEMS else ''}"

@@ -92,7 +92,7 @@ def said(spec: Said, plan: MetricPlan) -> Bounded:
             right += [place for place, agreed in found if agreed]
         items: dict[tuple[int, int], TimelineItem] = {}
         for passage, start, end in budget.each(wrong if missing else right):
-            label = transcript.quote(passage, start, end, budget)
+            label = transcript.quote(passage, start, end)
             items.setdefault(passage.place(start), passage.finding(start, end, label))
         timeline = [items[place] for place in sorted(items)]
         quoted = ", ".join(f'"{x}"' for x in list(dict.fromkeys(i.label for i in timeline))[:5])

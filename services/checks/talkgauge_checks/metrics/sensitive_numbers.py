@@ -6,7 +6,6 @@ from talkgauge.v1.conversation_pb2 import NEED_ROLES, NEED_WORDS, Role
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_checks.kinds import Bounded, Budget
 from talkgauge_checks.passages import Transcript
-from talkgauge_common.conversation.transcript import finding
 from talkgauge_common.outcomes import Score
 from talkgauge_common.worker.context import Context
 
@@ -23,11 +22,12 @@ def sensitive_numbers(spec: SensitiveNumbers, plan: MetricPlan) -> Bounded:
     who = contract.enum_names(Role.DESCRIPTOR)[spec.role]
 
     def score(context: Context, budget: Budget) -> Score:
-        by_message = context.derived(Transcript).sensitive_numbers(spec.role, budget)
+        transcript = context.derived(Transcript)
         timeline = [
-            finding(index, context.conversation.messages[index], label=number.masked)
-            for index in sorted(by_message)
-            for number in by_message[index]
+            part.finding(label=number.masked)
+            for passage in transcript.written(spec.role)
+            for part, _, _ in budget.each(passage.pieces())
+            for number in transcript.sensitive_numbers(part)
             if number.masked and number.kind in kinds
         ]
         if not timeline:
