@@ -134,3 +134,8 @@ def test_a_suite_can_add_assent(score):
     metric = {"audio": {"interruptions": {"role": "user"}}}
     assert score(metric, call).value == 5
     assert score(metric, call, agent={"vocabulary": {"assent": ["joo"]}}).value == 0
+
+
+@pytest.mark.parametrize(("start", "wait"), [(7.25, 1.25), (7, None)])
+def test_exact_starts_are_enough_for_the_agent_but_whole_seconds_are_not(values, start, wait):
+    assert values(QUESTION, says("agent", start, None, "On Friday."))["slowest"] == wait

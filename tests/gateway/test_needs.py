@@ -7,7 +7,7 @@ import pytest
 
 from talkgauge import Conversation, Evaluation
 from talkgauge.v1 import conversation_pb2 as pb
-from talkgauge.v1.evaluator_pb2 import EvaluateRequest
+from talkgauge.v1.evaluator_pb2 import EvaluateRequest, RunOptions
 from talkgauge.v1.result_pb2 import ERROR_CODE_UNAVAILABLE
 from talkgauge_checks.service import Worker as Checks
 from talkgauge_checks.settings import Settings as CheckSettings
@@ -75,7 +75,7 @@ async def test_it_has_its_own_time_unless_the_caller_sets_one(rig, monkeypatch):
     transcriber, evaluate = rig
     await evaluate(BARE)
     transcriber.seconds = 1.5
-    monkeypatch.setattr(scoring._DEFAULT_OPTIONS, "timeout_seconds", 1)
+    monkeypatch.setattr(scoring, "_DEFAULT_OPTIONS", RunOptions(timeout_seconds=1))
     assert (await evaluate(BARE))["agent"].value == 0
     assert (await evaluate(BARE, {"timeout_seconds": 1}))["agent"].code == "TIMEOUT"
 

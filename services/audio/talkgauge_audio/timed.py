@@ -44,6 +44,7 @@ class TimedMessages:
         self.phrases: dict[Role, list[Phrase]] = {role: [] for role in _ROLES}
         self._origin = origin
         self._untimed: set[Role] = set()
+        self._exact: set[Role] = set()
         self._endless: Counter[Role] = Counter()
         self._noises: defaultdict[Role, list[tuple[float, float]]] = defaultdict(list)
         self._far = False
@@ -65,8 +66,9 @@ class TimedMessages:
         if self._far:
             reason = "a message is timed over a day from the start: count seconds from the start"
             raise Failure(ERROR_CODE_INVALID_INPUT, reason)
-        # A source that mostly lacks ends has only rough starts, such as whole seconds.
-        allowed = 0 if ends else len(self.phrases[role]) // 2
+        count = len(self.phrases[role])
+        # Starts that come without ends and in whole seconds are too rough to measure by.
+        allowed = 0 if ends else count if role in self._exact else count // 2
         any_timed = bool(self.phrases[ROLE_AGENT] or self.phrases[ROLE_USER])
         return any_timed and role not in self._untimed and self._endless[role] <= allowed
 
@@ -114,6 +116,7 @@ class TimedMessages:
             self._place(role, index, start, end, message.content, end - start - spoken)
         elif count and start is not None:
             self._endless[role] += 1
+            self._exact.update([role] if start % 1 else [])
             self._place(role, index, start, start + 1 / FPS, message.content)
         elif count:
             self._untimed.add(role)

@@ -11,6 +11,8 @@ from talkgauge.transport.grouping import grouped, ungrouped
 from talkgauge.transport.rpcs import Q, R, Route, Unary
 from talkgauge.v1 import evaluator_pb2 as pb
 from talkgauge.v1.suite_pb2 import Problem
+from talkgauge.v1.worker_pb2 import PlanRequest
+from talkgauge_common.outcomes import Failure
 from talkgauge_common.recordings.chunks import Chunks
 from talkgauge_common.serving.capacity import Capacity
 from talkgauge_common.serving.service import Service, Workers
@@ -125,7 +127,7 @@ class Gateway(Service):
             plan = await self._planner.planning(suite).plan(deadline)
         except RequestError as error:
             return pb.ValidateResponse(problems=error.problems)
-        return pb.ValidateResponse(
+        response = pb.ValidateResponse(
             valid=all(problem.warning for problem in plan.problems),
             problems=plan.problems,
             needs_audio=plan.needs_audio or not plan.complete,
@@ -133,6 +135,14 @@ class Gateway(Service):
             metrics_with_effects=[m.name for m in plan.metrics if m.identity.has_effects],
             metrics=[metric.identity for metric in plan.metrics],
         )
+        if request.ask_transcriber:
+            try:
+                answer = await self._workers["transcribe"].call(rpcs.PLAN, PlanRequest(), deadline)
+                response.speech_model = answer.setup
+            except RequestError as error:
+                failure = Failure.from_request_error("transcribe", error)
+                response.transcriber_error.CopyFrom(failure.to_error())
+        return response
 
     async def list_suites(
         self, request: pb.ListSuitesRequest, deadline: float

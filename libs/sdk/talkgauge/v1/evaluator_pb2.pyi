@@ -529,8 +529,11 @@ class ValidateRequest(_message.Message):
 
     SUITE_FIELD_NUMBER: _builtins.int
     SUITE_NAME_FIELD_NUMBER: _builtins.int
+    ASK_TRANSCRIBER_FIELD_NUMBER: _builtins.int
     suite_name: _builtins.str
     """The name of a suite that the gateway serves."""
+    ask_transcriber: _builtins.bool
+    """Also asks the transcribe service for its speech model. The model is not loaded."""
     @_builtins.property
     def suite(self) -> _suite_pb2.Suite:
         """The suite itself."""
@@ -540,10 +543,11 @@ class ValidateRequest(_message.Message):
         *,
         suite: _suite_pb2.Suite | None = ...,
         suite_name: _builtins.str = ...,
+        ask_transcriber: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["suite", b"suite", "suite_choice", b"suite_choice", "suite_name", b"suite_name"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["suite", b"suite", "suite_choice", b"suite_choice", "suite_name", b"suite_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask_transcriber", b"ask_transcriber", "suite", b"suite", "suite_choice", b"suite_choice", "suite_name", b"suite_name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_suite_choice: _TypeAlias = _typing.Literal["suite", "suite_name"]  # noqa: Y015
     _WhichOneofArgType_suite_choice: _TypeAlias = _typing.Literal["suite_choice", b"suite_choice"]  # noqa: Y015
@@ -563,10 +567,14 @@ class ValidateResponse(_message.Message):
     DEFINITION_HASHES_FIELD_NUMBER: _builtins.int
     METRICS_WITH_EFFECTS_FIELD_NUMBER: _builtins.int
     METRICS_FIELD_NUMBER: _builtins.int
+    SPEECH_MODEL_FIELD_NUMBER: _builtins.int
+    TRANSCRIBER_ERROR_FIELD_NUMBER: _builtins.int
     valid: _builtins.bool
     """True if every problem is only a warning."""
     needs_audio: _builtins.bool
     """False if no metric reads the recordings, so that a caller need not send them."""
+    speech_model: _builtins.str
+    """With `ask_transcriber`, the speech model, such as `whisper:small`. Empty if it is off."""
     @_builtins.property
     def problems(self) -> _containers.RepeatedCompositeFieldContainer[_suite_pb2.Problem]:
         """Faults and advice."""
@@ -583,6 +591,10 @@ class ValidateResponse(_message.Message):
     def metrics(self) -> _containers.RepeatedCompositeFieldContainer[Global___MetricIdentity]:
         """One for each metric, in the suite's order. Empty if the suite is wrong as a whole."""
 
+    @_builtins.property
+    def transcriber_error(self) -> _result_pb2.Error:
+        """With `ask_transcriber`, why the transcribe service could not be asked."""
+
     def __init__(
         self,
         *,
@@ -592,10 +604,12 @@ class ValidateResponse(_message.Message):
         definition_hashes: _abc.Iterable[_builtins.str] | None = ...,
         metrics_with_effects: _abc.Iterable[_builtins.str] | None = ...,
         metrics: _abc.Iterable[Global___MetricIdentity] | None = ...,
+        speech_model: _builtins.str = ...,
+        transcriber_error: _result_pb2.Error | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["transcriber_error", b"transcriber_error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["definition_hashes", b"definition_hashes", "metrics", b"metrics", "metrics_with_effects", b"metrics_with_effects", "needs_audio", b"needs_audio", "problems", b"problems", "valid", b"valid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["definition_hashes", b"definition_hashes", "metrics", b"metrics", "metrics_with_effects", b"metrics_with_effects", "needs_audio", b"needs_audio", "problems", b"problems", "speech_model", b"speech_model", "transcriber_error", b"transcriber_error", "valid", b"valid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
