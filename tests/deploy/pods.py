@@ -50,6 +50,9 @@ class Pod:
             folder = Path(f"{self._root}{mount['mountPath']}")
             folder.mkdir(parents=True)
             match volumes[mount["name"]]:
+                case {"configMap": {"name": "talkgauge-plugins", "optional": True}}:
+                    # An overlay that supplies modules gives the name a suffix.
+                    files = {}
                 case {"configMap": {"name": name}}:
                     files = find(self._objects, "ConfigMap", name)["data"]
                 case {"secret": {"secretName": name}}:

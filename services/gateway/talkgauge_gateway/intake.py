@@ -8,7 +8,7 @@ from typing import Any
 from talkgauge import jsontext
 from talkgauge.contract.proto_dict import FieldError
 from talkgauge.inputs import formats
-from talkgauge.limits import MAX_JSON_MARKS, MAX_MESSAGES
+from talkgauge.limits import MAX_JSON_DEPTH, MAX_JSON_MARKS, MAX_MESSAGES
 from talkgauge.results.phrases import NEVER_AVAILABLE
 from talkgauge.v1 import result_pb2
 from talkgauge.v1.conversation_pb2 import (
@@ -31,6 +31,7 @@ _SLOWEST_WORD_SECONDS = 60
 _UNKNOWN_SPEAKER = (
     "nothing says which speaker is the agent: give each message its role, or --speakers"
 )
+_KNOWN_ROLES = frozenset(range(ROLE_AGENT, ROLE_MUSIC + 1))
 _MANY_PARTS = 2000
 _LONG_JSON = 100_000
 
@@ -76,23 +77,7 @@ def _checked(conversation: Conversation, chunks: Chunks, urls: RecordingUrls) ->
     if len(conversation.messages) > MAX_MESSAGES:
         reason = f"it has {len(conversation.messages):,} messages; the limit is {MAX_MESSAGES:,}"
         raise Failure(result_pb2.ERROR_CODE_LIMIT_EXCEEDED, reason)
-    timed, reversed_at = 0, []
-    for index, message in enumerate(conversation.messages):
-        if not ROLE_AGENT <= message.role <= ROLE_MUSIC:
-            if message.role != ROLE_UNKNOWN:
-                raise BadConversation(f"messages[{index}].role", "is required")
-            if all(gap.need != NEED_ROLES for gap in conversation.gaps):
-                conversation.gaps.add(need=NEED_ROLES, cause=_UNKNOWN_SPEAKER)
-        if message.start_seconds or message.end_seconds:
-            timed += 1
-            reversed_at += [index] * _check_times(message, "messages", index)
-        # Iterating an empty repeated field costs several times as much as testing it.
-        for call in message.tool_calls or ():
-            _json(call.arguments_json, f"messages[{index}].tool_calls.arguments")
-    if len(reversed_at) > max(timed / 2, 1):
-        cause = "ends before it starts, as most do. Are the ends really durations?"
-        raise BadConversation(f"messages[{reversed_at[0]}]", cause)
-    _check_unit(conversation.messages)
+    _check_messages(conversation)
     for index, event in enumerate(conversation.events):
         _check_times(event, "events", index)
         _object(event.attributes_json, f"events[{index}].attributes")
@@ -117,6 +102,38 @@ def _checked(conversation: Conversation, chunks: Chunks, urls: RecordingUrls) ->
     job = Job(conversation, audio, metadata)
     _drop_never_available(job, urls)
     return job
+
+
+def _check_messages(conversation: Conversation) -> None:
+    timed, reversed_at, arguments = 0, [], []
+    for index, message in enumerate(conversation.messages):
+        if (role := message.role) not in _KNOWN_ROLES:
+            if role != ROLE_UNKNOWN:
+                raise BadConversation(f"messages[{index}].role", "is required")
+            if all(gap.need != NEED_ROLES for gap in conversation.gaps):
+                conversation.gaps.add(need=NEED_ROLES, cause=_UNKNOWN_SPEAKER)
+        if message.start_seconds or message.end_seconds:
+            timed += 1
+            reversed_at += [index] * _check_times(message, "messages", index)
+        # Iterating an empty repeated field costs several times as much as testing it.
+        if calls := message.tool_calls:
+            arguments += [(index, call.arguments_json) for call in calls]
+    for index, text in arguments:
+        if not _is_short_json(text):
+            _json(text, f"messages[{index}].tool_calls.arguments")
+    if len(reversed_at) > max(timed / 2, 1):
+        cause = "ends before it starts, as most do. Are the ends really durations?"
+        raise BadConversation(f"messages[{reversed_at[0]}]", cause)
+    if timed:
+        _check_unit(conversation.messages)
+
+
+def _is_short_json(text: str) -> bool:
+    """Such text cannot be too deep or too large, which saves checking most tool calls for it."""
+    try:
+        return len(text) <= 2 * MAX_JSON_DEPTH and jsontext.loads(text) is not None
+    except ValueError:
+        return False
 
 
 def _drop_never_available(job: Job, urls: RecordingUrls) -> None:
@@ -181,9 +198,11 @@ def _check_size(text: str, path: str) -> None:
 
 
 def _json(text: str, path: str) -> Any:
+    if not text:
+        return None
     _check_size(text, path)
     try:
-        return jsontext.loads_shallow(text) if text else None
+        return jsontext.loads_shallow(text)
     except ValueError as error:
         raise BadConversation(path, str(error)) from None
 

@@ -47,6 +47,11 @@ class Job:
         product = self.products.get(TRANSCRIPT) if TRANSCRIPT in step.reads else None
         return product.transcript if product and product.HasField("transcript") else None
 
+    def may_settle(self, step: Step) -> bool:
+        """False in the usual case, where every metric of the step simply goes to its worker."""
+        special = self.earlier or self.resent or self.measured_early or self._has_gaps
+        return bool(special or step.reads or step.is_conditional)
+
     def settle(self, metric: CompiledMetric, step: Step) -> MetricResult | None:
         """The metric's result, if no worker has to be asked for it."""
         earlier = self.earlier.get(metric.name) if self.earlier else None
@@ -134,7 +139,7 @@ class Job:
         # One condition that does not hold settles it, even if another cannot be told.
         return min(unmet, key=_least_certain, default=None)
 
-    @cached_property
+    @property
     def _has_gaps(self) -> bool:
         return bool(self.conversation.gaps)
 

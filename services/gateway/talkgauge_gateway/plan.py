@@ -4,7 +4,7 @@ from bisect import insort
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import permutations
 from typing import Any
@@ -38,6 +38,10 @@ class Step:
     producer: Producer | None = None
     speculative: list[CompiledMetric] = field(default_factory=list)
     """Metrics of later steps that it measures too, before their `when` is known."""
+
+    @cached_property
+    def is_conditional(self) -> bool:
+        return any(metric.conditions or metric.sample_rate < 1 for metric in self.metrics)
 
 
 def split(suite: Suite) -> dict[str, bytes]:

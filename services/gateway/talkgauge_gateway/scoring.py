@@ -67,7 +67,8 @@ class Scorer:
         return min(self._deadline, time.monotonic() + self._options.timeout_seconds)
 
     async def plan(self) -> Plan:
-        return await self._planning.plan(self.deadline())
+        # By default a worker may take its time to start, as when it first compiles its kernels.
+        return await self._planning.plan(self.deadline() if self._timeout_given else self._deadline)
 
     async def score(self, plan: Plan, jobs: Sequence[Job]) -> list[EvaluateResponse]:
         """A job that `goes_alone` must be the only one."""
@@ -199,8 +200,8 @@ class Scorer:
 
 def _ask(plan: Plan, step: Step, job: Job, request: ScoreRequest) -> list[CompiledMetric] | None:
     """Add the job to the request, unless the step has nothing to do for it."""
-    metrics = []
-    for metric in step.metrics:
+    metrics = [] if (doubtful := job.may_settle(step)) else list(step.metrics)
+    for metric in step.metrics if doubtful else ():
         if result := job.settle(metric, step):
             job.results[metric.index] = result
         else:
