@@ -1,7 +1,7 @@
 # One image for each service:
 #   docker build --build-arg SERVICE=audio --tag talkgauge-audio .
-# SERVICE is gateway, checks, audio, sql, judge or transcribe. The default, all, serves them in one
-# process. With --build-arg MODEL=whisper:small, the image holds that speech model and uses it.
+# SERVICE is gateway, checks, audio, sql, judge, transcribe or monitor. The default, all, serves those
+# that score in one process. With --build-arg MODEL=whisper:small, the image holds that speech model.
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS build

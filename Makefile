@@ -21,7 +21,7 @@ test-slow: setup .tools/monitor/installed .tools/geckodriver/installed
 
 # Needs micromamba, npm and git.
 test-cluster: setup .tools/cluster/installed
-	$(BIN)/pytest -m cluster tests/deploy tests/install
+	$(BIN)/pytest -m cluster tests/deploy tests/install tests/monitor
 
 # Needs micromamba, and downloads a 270 MB model.
 test-model: setup .tools/model/llama/installed .tools/model/smollm2.gguf

@@ -9,4 +9,4 @@ patches:
   - path: mutual.yaml
     target:
       kind: Deployment
-      labelSelector: app.kubernetes.io/name=talkgauge,app.kubernetes.io/component!=gateway
+      labelSelector: app.kubernetes.io/name=talkgauge,app.kubernetes.io/component notin (gateway,monitor)
