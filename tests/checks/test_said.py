@@ -8,6 +8,7 @@ from tests.checks.chats import chat, check
     [
         ("8:30 AM", "We open at eight thirty.", "We open at nine thirty a m"),
         ("8:30 AM", "It's 8:30am", "It's eight thirty p.m."),
+        ("8:30 AM", "It's 830 am", "It's gate 830"),
         ("8:30", "half past eight in the evening", "that is $8.30"),
         ("8:45 AM", "a quarter to nine", "a quarter past nine"),
         ("9:05 AM", "nine oh five", "nine fifty"),

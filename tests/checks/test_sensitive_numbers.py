@@ -57,3 +57,14 @@ def test_other_checks_are_masked_even_where_a_value_is_cut_short(score, padding)
         text = shown(score(metric, call))
         assert "card ending" in text
         assert "4539" not in text
+
+
+def test_each_number_in_a_very_long_message_is_found_once(score):
+    text = f"and here is another card which is {CARD} okay " * 300
+    assert len(score(check("sensitive_numbers"), chat(f"agent: {text}")).timeline) == 300
+    assert (
+        score(
+            check("words_per_message", operator="eq", threshold=3600), chat(f"agent: {text}")
+        ).label
+        == "YES"
+    )

@@ -1,6 +1,6 @@
 """The text that checks read: single messages, and runs of one speaker's messages."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,11 +19,18 @@ from talkgauge.v1.conversation_pb2 import (
     Role,
 )
 from talkgauge.v1.result_pb2 import MetricResult, TimelineItem
+from talkgauge_checks.kinds import Budget
 from talkgauge_common.conversation import sensitive
 from talkgauge_common.conversation.sensitive import SensitiveNumber
 from talkgauge_common.conversation.spoken_numbers import has_number
 from talkgauge_common.conversation.text import Edited, edited, is_plain, is_unspaced
-from talkgauge_common.conversation.transcript import cut_sentences, finding, is_utterance, times
+from talkgauge_common.conversation.transcript import (
+    cut_sentences,
+    finding,
+    is_utterance,
+    times,
+    words,
+)
 from talkgauge_common.outcomes import Skip
 from talkgauge_common.worker.context import Context
 
@@ -33,6 +40,7 @@ SPEAKERS = -1
 LABEL_CHARACTERS = 200
 
 _SENTENCE_ENDS = (".", "?", "!", ":")
+_WINDOW_CHARACTERS, _NUMBER_CHARACTERS = 5000, 500
 _EDGE_CHARACTERS = 24
 _SPEAKING = (ROLE_AGENT, ROLE_USER, ROLE_UNKNOWN)
 _EVERY_ROLE = frozenset(Role.values())
@@ -77,6 +85,24 @@ class Passage:
             start_seconds=began,
             end_seconds=ended,
         )
+
+    def windows(self, budget: Budget, overlap: int = 0) -> Iterator[tuple[int, str]]:
+        """The text in pieces, each with its start, so that a huge message can be given up on.
+
+        Each goes on for `overlap` characters into the next.
+        """
+        text, start = self.text, 0
+        while start < len(text):
+            budget.check()
+            end = start + _WINDOW_CHARACTERS
+            if end < len(text):
+                gaps = (text.rfind(gap, (start + end) // 2, end) for gap in (". ", "。", "\n", " "))
+                end = next((at + 1 for at in gaps if at >= 0), end)
+            yield start, text[start : end + overlap]
+            start = end
+
+    def words(self, budget: Budget) -> list[str]:
+        return [word for _, text in self.windows(budget) for word in words(text)]
 
     def as_written(self, start: int, end: int) -> str:
         """The original characters behind `text[start:end]`."""
@@ -200,7 +226,7 @@ class Transcript:
             self._across_replies[role] = list(map(_joined, groups))
         return self._across_replies[role]
 
-    def sensitive_numbers(self, part: Passage) -> list[SensitiveNumber]:
+    def sensitive_numbers(self, part: Passage, budget: Budget) -> list[SensitiveNumber]:
         """Those in one message. The later pieces of a number have no `masked` text."""
         if part.index not in self._sensitive:
             groups = self.across_replies(part.message.role)
@@ -208,10 +234,12 @@ class Transcript:
             parts = [piece for piece, _, _ in groups[at].pieces()] if at >= 0 else []
             joins = len(parts) > 1 and part.index in {piece.index for piece in parts}
             # Each is read alone too, since the next message may begin with another number.
-            self._find_sensitive([groups[at], *parts] if joins else [part])
+            self._find_sensitive([groups[at], *parts] if joins else [part], budget)
         return self._sensitive[part.index]
 
-    def quote(self, passage: Passage, start: int, end: int, *, masked: bool = True) -> str:
+    def quote(
+        self, passage: Passage, start: int, end: int, budget: Budget, *, masked: bool = True
+    ) -> str:
         """`passage.text[start:end]` as it was written, cut short, and masked where it must be."""
         if end - start > 2 * LABEL_CHARACTERS:
             end = start + 2 * LABEL_CHARACTERS
@@ -221,28 +249,31 @@ class Transcript:
         quotes: list[str] = []
         for part, first, last in passage.pieces(start, end):
             text = ""
-            for number in self.sensitive_numbers(part) if masked else ():
-                if number.start < last and first < number.end:
-                    text += part.as_written(first, max(first, number.start))
-                    text += number.masked or ("" if quotes else "[masked]")
-                    first = min(number.end, last)
+            numbers = self.sensitive_numbers(part, budget) if masked else []
+            low = bisect_right(numbers, first, key=lambda number: number.end)
+            for number in numbers[low : bisect_left(numbers, last, key=lambda n: n.start)]:
+                text += part.as_written(first, max(first, number.start))
+                text += number.masked or ("" if quotes else "[masked]")
+                first = min(number.end, last)
             quotes.append(text + part.as_written(first, last))
         return " ".join(filter(None, quotes))[:LABEL_CHARACTERS]
 
-    def _find_sensitive(self, passages: list[Passage]) -> None:
+    def _find_sensitive(self, passages: list[Passage], budget: Budget) -> None:
+        """Where two numbers overlap, the first that was found stands."""
         found: dict[int, list[SensitiveNumber]] = {passage.index: [] for passage in passages}
         for passage in passages:
-            starts = {number.start for number in found[passage.index]}
-            ends = {number.end for number in found[passage.index]}
-            for number in sensitive.sensitive_numbers(passage.text, asked_for_ssn=self._ssn):
-                if number.start not in starts and number.end not in ends:
+            for offset, text in passage.windows(budget, overlap=_NUMBER_CHARACTERS):
+                for number in sensitive.sensitive_numbers(text, asked_for_ssn=self._ssn):
                     masked = number.masked
-                    for part, start, end in passage.pieces(number.start, number.end):
-                        piece = replace(number, start=start, end=end, masked=masked)
-                        found[part.index].append(piece)
+                    for part, start, end in passage.pieces(
+                        offset + number.start, offset + number.end
+                    ):
+                        known = found[part.index]
+                        at = bisect_right(known, start, key=lambda each: each.end)
+                        if at == len(known) or end <= known[at].start:
+                            known.insert(at, replace(number, start=start, end=end, masked=masked))
                         masked = ""
-        for index, numbers in found.items():
-            self._sensitive[index] = sorted(numbers, key=lambda number: number.start)
+        self._sensitive |= found
 
     @cached_property
     def _ssn(self) -> bool:

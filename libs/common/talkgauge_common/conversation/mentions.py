@@ -60,7 +60,7 @@ _PM = (
     r"|du soir|de l'après-midi|nachmittags|abends|da (?:tarde|noite)|di sera|del pomeriggio"
 )
 _AM_BEFORE, _PM_BEFORE = "午前|上午|早上|凌晨|सुबह", "午後|下午|晚上|शाम|दोपहर|रात"
-_O_CLOCK = rf"(?:o' ?clock|uhr|heures?|h|en punto){_END}|時(?!間)|[点點]|बजे"
+_O_CLOCK = rf"(?:o'? ?clock|uhr|heures?|h|en punto){_END}|時(?!間)|[点點]|बजे"
 _AT = r"at|by|from|until|till|between|around|las?|às|à|um|alle"
 # Minutes, where they are said before the hour and after it.
 _BEFORE_HOUR = {
@@ -89,7 +89,7 @@ _TIME = re.compile(
       |{_NUMBER_BEGINS}(?P<hour>[01]?\d|2[0-4])
        (?:[ ]?(?P<clock>{_O_CLOCK.replace(" ", "[ ]")}))?
        (?:[ ]?(?P<after>{"|".join(_AFTER_HOUR).replace(" ", "[ ]")})
-         |(?P<joint>[:. -]|(?<!\d)|[ ](?:y|e|menos|moins|meno)[ ])
+         |(?P<joint>[:. -]|(?<!\d)|(?=\d\d[ ]?[ap]\.?[ ]?m\b)|[ ](?:y|e|menos|moins|meno)[ ])
           (?P<minute>[0-5]\d|(?<=[^\d:. -])\d|(?<=[a-z][ ])\d)(?::(?P<second>[0-5]\d))?分?)?
        {_NUMBER_ENDS})
     (?:[ ]?(?:uhr|h){_END})?

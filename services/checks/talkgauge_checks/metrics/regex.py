@@ -37,7 +37,7 @@ def regex(spec: Regex, plan: MetricPlan) -> Bounded:
         result = MetricResult()
         for place in sorted(found) if len(found) < _FEW else budget.each(sorted(found)):
             passage, start, end = found[place]
-            label = transcript.quote(passage, start, end, masked=masked)
+            label = transcript.quote(passage, start, end, budget, masked=masked)
             passage.add_finding(result, start, end, label)
         timeline = result.timeline
         if len(found) == 1:

@@ -10,7 +10,7 @@ from talkgauge.v1.conversation_pb2 import NEED_ROLES, NEED_WORDS, Role
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_checks.kinds import Bounded, Budget
 from talkgauge_checks.near_repeats import near_repeats
-from talkgauge_checks.passages import Transcript
+from talkgauge_checks.passages import Passage, Transcript
 from talkgauge_common.conversation.transcript import words
 from talkgauge_common.outcomes import Score, Skip
 from talkgauge_common.worker.context import Context
@@ -30,7 +30,7 @@ def repetition(spec: Repetition, plan: MetricPlan) -> Bounded:
         passages = context.derived(Transcript).spoken(spec.role, joined=spec.join_consecutive)
         if not passages:
             raise Skip(f"the {who} has no messages")
-        texts = [_plain_words(passage.text) for passage in budget.each(passages)]
+        texts = [_plain_words(passage, budget) for passage in passages]
         texts = [text if len(text) >= spec.min_words else [] for text in texts]
         timeline = [
             passages[at].finding(
@@ -44,6 +44,10 @@ def repetition(spec: Repetition, plan: MetricPlan) -> Bounded:
     return Bounded(score)
 
 
-def _plain_words(text: str) -> list[str]:
+def _plain_words(passage: Passage, budget: Budget) -> list[str]:
+    return [word for _, text in passage.windows(budget) for word in _comparable(text)]
+
+
+def _comparable(text: str) -> list[str]:
     text = _PUNCTUATION.sub("", " ".join(words(text))).casefold()
     return (text if text.isascii() else _ACCENT.sub("", normalize("NFD", text))).split()

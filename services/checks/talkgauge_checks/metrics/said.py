@@ -40,13 +40,14 @@ class _Wanted:
 
 
 class _Heard:
-    """A passage with its numbers in digits, and without tags and hesitations."""
+    """Some of a passage, with its numbers in digits, and without tags and hesitations."""
 
-    def __init__(self, passage: Passage, language: str) -> None:
+    def __init__(self, passage: Passage, offset: int, text: str, language: str) -> None:
         self.passage = passage
+        self._offset = offset
         # "Um" is a number in Portuguese, and a preposition in German.
         skipped = _NOT_SPEECH if base_language(language) == "en" else re.compile(TAG)
-        bare = _replaced(passage.text, skipped)
+        bare = _replaced(text, skipped)
         spaced = _replaced(bare.text, _SPACES)
         self._steps = [bare, spaced, with_digits(spaced.text, language)]
         self.text = self._steps[-1].text
@@ -54,7 +55,7 @@ class _Heard:
     def source_span(self, start: int, end: int) -> tuple[int, int]:
         for step in reversed(self._steps):
             start, end = step.source_span(start, end)
-        return start, end
+        return self._offset + start, self._offset + end
 
 
 def said(spec: Said, plan: MetricPlan) -> Bounded:
@@ -79,7 +80,11 @@ def said(spec: Said, plan: MetricPlan) -> Bounded:
         passages = [*transcript.searchable(spec.role)]
         if any(each.kind == Said.KIND_DIGITS for each in wanted):
             passages += transcript.across_replies(spec.role)
-        heard = [_Heard(p, spec.language) for p in budget.each(dict.fromkeys(passages))]
+        heard = [
+            _Heard(passage, offset, text, spec.language)
+            for passage in dict.fromkeys(passages)
+            for offset, text in passage.windows(budget)
+        ]
         right: list[tuple[Passage, int, int]] = []
         wrong: list[tuple[Passage, int, int]] = []
         missing = []
@@ -92,7 +97,7 @@ def said(spec: Said, plan: MetricPlan) -> Bounded:
             right += [place for place, agreed in found if agreed]
         items: dict[tuple[int, int], TimelineItem] = {}
         for passage, start, end in budget.each(wrong if missing else right):
-            label = transcript.quote(passage, start, end)
+            label = transcript.quote(passage, start, end, budget)
             items.setdefault(passage.place(start), passage.finding(start, end, label))
         timeline = [items[place] for place in sorted(items)]
         quoted = ", ".join(f'"{x}"' for x in list(dict.fromkeys(i.label for i in timeline))[:5])

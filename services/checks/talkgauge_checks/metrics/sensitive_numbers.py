@@ -27,7 +27,7 @@ def sensitive_numbers(spec: SensitiveNumbers, plan: MetricPlan) -> Bounded:
             part.finding(label=number.masked)
             for passage in transcript.written(spec.role)
             for part, _, _ in budget.each(passage.pieces())
-            for number in transcript.sensitive_numbers(part)
+            for number in transcript.sensitive_numbers(part, budget)
             if number.masked and number.kind in kinds
         ]
         if not timeline:

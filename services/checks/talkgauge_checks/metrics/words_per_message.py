@@ -8,7 +8,6 @@ from talkgauge.v1.conversation_pb2 import NEED_ROLES, NEED_WORDS, Role
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_checks.kinds import Bounded, Budget
 from talkgauge_checks.passages import Transcript
-from talkgauge_common.conversation.transcript import words
 from talkgauge_common.outcomes import Score, Skip
 from talkgauge_common.worker.context import Context
 
@@ -34,7 +33,7 @@ def words_per_message(spec: WordsPerMessage, plan: MetricPlan) -> Bounded:
         passages = context.derived(Transcript).spoken(spec.role, joined=spec.join_consecutive)
         if not passages:
             raise Skip(f"the {who} has no messages")
-        counts = [len(words(passage.text)) for passage in budget.each(passages)]
+        counts = [len(passage.words(budget)) for passage in passages]
         offenders = [
             passage.finding(number=count)
             for passage, count in zip(passages, counts, strict=True)
