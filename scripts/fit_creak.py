@@ -70,7 +70,7 @@ def examples(folder):
         narrow = soxr.resample(recorded, rate, RATE)
         for version, samples, scale in versions(narrow, frames.round().astype(int), random):
             [track] = read_tracks([samples[:, None]], RATE, [Extras.NONE])
-            voice = Voice(track, hear([track.samples])[0], np.ones(len(track.power), bool))
+            voice = Voice(track, hear([track])[0], np.ones(len(track.power), bool))
             spans = (frames * scale).round().astype(int)
             truth = cover(spans, int(labels["creak_labelled_until_seconds"] * scale * FPS))
             evidence = creak.gather(voice, criteria(DEFAULTS))

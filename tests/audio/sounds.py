@@ -118,6 +118,14 @@ def encode(samples, rate=RATE, container="WAV", subtype="FLOAT"):
     return file.getvalue()
 
 
+def mp3(samples):
+    """At 32 kbit/s."""
+    file = io.BytesIO()
+    options = {"bitrate_mode": "CONSTANT", "compression_level": 0.85}
+    soundfile.write(file, samples, RATE, format="MP3", **options)
+    return file.getvalue()
+
+
 def recording(sound, *channels, rate=RATE, offset=0):
     """By default the agent alone, or the agent and then the user."""
     data = sound if isinstance(sound, bytes) else encode(sound, rate)

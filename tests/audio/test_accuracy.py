@@ -19,8 +19,11 @@ from tests.audio.sounds import (
     load,
     recording,
     spans,
+    telephone,
+    through_a_line,
     with_noise,
 )
+from tests.audio.trials import tidy
 
 
 def voices(name, seconds):
@@ -29,21 +32,12 @@ def voices(name, seconds):
         samples, rate = soundfile.read(path, dtype="float32")
         samples = samples[: seconds * rate]
         [track] = read_tracks([samples[:, None]], rate, [Extras.NONE])
-        voice = Voice(track, hear([track.samples])[0], np.ones(len(track.power), bool))
+        voice = Voice(track, hear([track])[0], np.ones(len(track.power), bool))
         yield voice, parselmouth.Sound(samples, rate)
 
 
 def frames_at(analysis):
     return (analysis.xs() * 100).astype(int)
-
-
-def tidy(mask):
-    """Gaps under 200 ms closed, then blips under 100 ms dropped."""
-    for value, shortest in (False, 20), (True, 10):
-        for start, end in stretches(mask == value):
-            if end - start < shortest and (value or (start > 0 and end < len(mask))):
-                mask[start:end] = not value
-    return mask
 
 
 def stretches(mask):
@@ -121,16 +115,18 @@ def test_pauses_have_their_labelled_lengths(measure, noise, allowed):
     assert error <= allowed
 
 
-def test_overlaps_are_classed_from_audio_alone(measure):
+@pytest.mark.parametrize("band", ["full", "telephone"])
+def test_overlaps_are_classed_from_audio_alone(measure, band):
     right = []
     for path in files("overlap-ami") + files("overlap-vapi"):
         truth = labels(path)
-        result = measure(
-            "interruptions", recording(path.read_bytes(), "user", "agent"), role="user"
-        )
+        clip = load(path)
+        if band == "telephone":
+            clip = telephone(np.column_stack([through_a_line(side) for side in clip.T]))
+        result = measure("interruptions", recording(clip, "user", "agent"), role="user")
         found = any(abs(start - truth["onset_seconds"]) < 0.5 for start, _ in spans(result))
         right.append(found == (truth["kind"] == "interruption"))
-    print(f"\noverlaps classed right: {sum(right)} of {len(right)}")
+    print(f"\noverlaps classed right, {band} band: {sum(right)} of {len(right)}")
     assert np.mean(right) >= 0.8
 
 

@@ -81,7 +81,7 @@ def test_how_the_decoder_cuts_its_blocks_changes_nothing(rate, cuts):
         for blocks in ([samples], np.split(samples, sorted(cuts)))
     )
     assert len(whole.power) == -(-len(samples) * 100 // rate)
-    for name in "samples", "power", "weighted":
+    for name in "samples", "power", "weighted", "spectra":
         assert np.array_equal(getattr(whole, name), getattr(cut, name))
 
 
@@ -100,7 +100,7 @@ def test_any_sound_of_any_length_is_analysed_to_its_very_ends(
     samples = buzz(hertz, size / rate, rate) * np.float32(gain)
     [track] = read_tracks([samples[:, None]], rate, [EVERYTHING])
     every = np.ones(count := len(track.power), bool)
-    hearing, _ = hear([track.samples, track.samples / 9])
+    hearing, _ = hear([track, track])
     hearing.speech, hearing.candidates = every, pitch.find_candidates(track.samples, every)
     voice = Voice(track, hearing, every)
     assert np.isfinite([voice.pitch, voice.intensity]).all()

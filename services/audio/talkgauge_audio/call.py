@@ -77,7 +77,7 @@ class Call:
         heard: dict[pb.Channel.ValueType, Hearing] = {}
         # A mix repeats the parties' own channels, so it is needed only where one is missing.
         for group in parties, [c for c in tracks if c not in parties and len(parties) < 2]:
-            heard |= dict(zip(group, hear([tracks[c].samples for c in group]), strict=True))
+            heard |= dict(zip(group, hear([tracks[c] for c in group]), strict=True))
         music = cover(self.timed.spans(pb.ROLE_MUSIC), self.tracks.count)
         for channel in heard.keys() - {pb.CHANNEL_USER}:
             heard[channel].music |= music

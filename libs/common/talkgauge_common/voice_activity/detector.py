@@ -25,8 +25,8 @@ _SHORTEST_GAP_FRAMES = 20
 """A shorter silence is part of a word, such as the closure of a "t"."""
 _SHORTEST_SPEECH_FRAMES = 10
 """No word is shorter."""
-_SURE_LOG_ODDS = 1.0
-"""Speech starts only if it will reach 73%, so that a doubtful noise starts nothing."""
+_SURE_LOG_ODDS = 2.5
+"""Speech starts only if it will reach 92%, so that a doubtful noise starts nothing."""
 _MUSIC_LOG_ODDS = 1.0
 """Music starts above 73% and ends under 27%, so that a rest does not end it."""
 
@@ -35,7 +35,7 @@ class SpectrumClassifier:
     """Labels frames from a stream of spectra, for a caller that already has those."""
 
     def __init__(self, channels: int) -> None:
-        self._features, self._network = FeatureExtractor(channels), Network(channels)
+        self._features, self._network = FeatureExtractor(channels), Network()
         # For each channel: whether it has speech, for how many more frames at least, and music.
         self._states = np.zeros((channels, 3), np.int64)
         self._frames = -(LAGS - 1) * FRAMES_PER_STEP

@@ -33,8 +33,8 @@ _PEAK_FALL_BELS, _RECENT_PEAK_FALL_BELS = np.float32(0.0002), np.float32(0.01)
 """For each spectrum: 0.1 dB a second outlasts a long hold, and 5 dB a second follows a phrase."""
 _FLOOR_RISE, _FLOOR_FALL = np.float32(0.01), np.float32(0.3)
 """The share of the way that the noise floor moves in a step, so that it follows the lulls."""
-_DELAYS = 76
-"""Echo is sought up to 1.5 s late, which covers a satellite hop and its jitter buffers."""
+_DELAYS = 80
+"""Echo is sought up to 1.6 s late, which covers a satellite hop and its jitter buffers."""
 _HISTORY = _DELAYS + SPECTRA_PER_STEP + 2
 _ECHO_LEARNING_RATE = np.float32(0.005)
 """The estimate of an echo remembers about 4 s of the other party's speech."""
@@ -125,9 +125,11 @@ def _remember(own: Any, levels: Floats, now: int) -> None:
         change[i] = max(spectrum[band], least) - max(earlier[band], least)
         squares += change[i] * change[i]
     scale = np.float32(1) / np.sqrt(squares)
+    for i in range(_MATCHED_BANDS):
+        change[i] *= scale
     for place in range(-now % _HISTORY, 2 * _HISTORY, _HISTORY):
         for i in range(_MATCHED_BANDS):
-            own.change[i, place] = change[i] * scale
+            own.change[i, place] = change[i]
         own.total[place] = spectrum[TOTAL]
         own.loud[place] = levels[TOTAL] > max(own.peak - _LOUD_BELS, _SILENT_BELS)
 
@@ -138,10 +140,14 @@ def _track_echo(own: Any, other: Any, now: int) -> None:
     newest = np.uint64(-now % _HISTORY)
     cosines = own.cosines[now % SPECTRA_PER_STEP]
     for delay in range(_DELAYS):
-        cosine = np.float32(0)
-        for i in range(_MATCHED_BANDS):
-            cosine += own.change[i, newest] * other.change[i, newest + np.uint64(delay)]
-        cosines[delay] = cosine
+        cosines[delay] = 0
+    for block in range(_MATCHED_BANDS // 4):
+        i, mine, theirs = 4 * block, own.newest_change, other.change
+        a, b, c, d = mine[i], mine[i + 1], mine[i + 2], mine[i + 3]
+        for delay in range(_DELAYS):
+            j = newest + np.uint64(delay)
+            pair = a * theirs[i, j] + b * theirs[i + 1, j]
+            cosines[delay] += pair + c * theirs[i + 2, j] + d * theirs[i + 3, j]
     level, one = own.total[newest], np.float32(1)
     for delay in range(_DELAYS):
         there, cosine = newest + np.uint64(delay), cosines[delay]

@@ -27,41 +27,52 @@ OUTPUTS = FRAMES_PER_STEP + 1
 class Network:
     """Runs the network over a stream of inputs, with a memory for each channel."""
 
-    def __init__(self, channels: int) -> None:
-        self._memory = np.zeros((channels, 2, MEMORY), np.float32)
-        self._notes = np.zeros((channels, LAGS, HEAD), np.float32)
+    def __init__(self) -> None:
+        # Each of _run's vectors, for two channels.
+        self._state = _aligned(np.zeros((9, 2, 4 * MEMORY), np.float32))
 
     def feed(self, inputs: Floats) -> Floats:
         """Log odds shaped (channels, steps, LAGS, OUTPUTS), with the oldest step first."""
         odds = np.empty((*inputs.shape[:2], LAGS, OUTPUTS), np.float32)
-        work = np.empty((5, 4 * MEMORY), np.float32)
-        _run(inputs, _weights(), self._memory, self._notes, work, odds)
+        _run(inputs, _weights(), self._state, odds)
         return odds
 
 
 @cache
 def _weights() -> tuple[Floats, ...]:
-    """Each layer has a row for each input, and then one for its bias."""
+    """Each layer has a row for each input, and then one for its bias. The last is transposed."""
     with np.load(WEIGHTS_PATH) as file:
-        names = "first", "second", "lstm", "then", "now", "last"
-        return tuple(np.ascontiguousarray(file[name]) for name in names)
+        layers = [file[name] for name in ("first", "second", "lstm", "then", "now")]
+        return tuple(map(_aligned, [*layers, file["last"].T]))
 
 
-@kernel("void(f4[::1], f4[:, ::1], f4[::1])")
+def _aligned(values: Floats) -> Floats:
+    """A copy that starts on a cache line, so that no vector load straddles two."""
+    room = np.empty(values.size + 16, np.float32)
+    copy = room[-room.ctypes.data % 64 // 4 :][: values.size].reshape(values.shape)
+    copy[:] = values
+    return copy
+
+
+@kernel("void(f4[:, ::1], f4[:, ::1], f4[:, ::1])")
 def _dense(x: Floats, weights: Floats, out: Floats) -> None:
-    """Eight inputs a pass, so that each output is loaded and stored once for all eight."""
+    """One layer. Loads limit its speed, so each pass serves both channels and four inputs."""
     inputs, outputs = len(weights) - 1, weights.shape[1]
+    left, right = out[0], out[1]
     for j in range(outputs):
-        out[j] = weights[inputs, j]
-    for block in range(inputs // 8):
+        left[j] = right[j] = weights[inputs, j]
+    for block in range(inputs // 4):
+        i = 4 * block
+        a0, a1, a2, a3 = x[0, i], x[0, i + 1], x[0, i + 2], x[0, i + 3]
+        b0, b1, b2, b3 = x[1, i], x[1, i + 1], x[1, i + 2], x[1, i + 3]
         for j in range(outputs):
-            total = out[j]
-            for k in range(8):
-                total += x[8 * block + k] * weights[8 * block + k, j]
-            out[j] = total
-    for i in range(inputs // 8 * 8, inputs):
+            w0, w1, w2, w3 = weights[i, j], weights[i + 1, j], weights[i + 2, j], weights[i + 3, j]
+            left[j] += a0 * w0 + a1 * w1 + a2 * w2 + a3 * w3
+            right[j] += b0 * w0 + b1 * w1 + b2 * w2 + b3 * w3
+    for i in range(inputs // 4 * 4, inputs):
         for j in range(outputs):
-            out[j] += x[i] * weights[i, j]
+            left[j] += x[0, i] * weights[i, j]
+            right[j] += x[1, i] * weights[i, j]
 
 
 @kernel("f4(f4)")
@@ -80,41 +91,56 @@ def _sigmoid(x: np.float32) -> np.float32:
     return half + half * _tanh(half * x)
 
 
-@kernel(
-    "void(f4[:, :, ::1], UniTuple(f4[:, ::1], 6), f4[:, :, ::1], f4[:, :, ::1], f4[:, ::1],"
-    " f4[:, :, :, ::1])"
-)
-def _run(
-    inputs: Floats,
-    layers: tuple[Floats, ...],
-    memories: Floats,
-    notes: Floats,
-    work: Floats,
-    odds: Floats,
-) -> None:
+@kernel("void(f4[::1], f4[::1], f4[::1])")
+def _update_memory(gates: Floats, cell: Floats, memory: Floats) -> None:
+    """The LSTM's gates are in torch's order: input, forget, candidate, output."""
+    for i in range(MEMORY):
+        added = _sigmoid(gates[i]) * _tanh(gates[2 * MEMORY + i])
+        cell[i] = _sigmoid(gates[MEMORY + i]) * cell[i] + added
+        memory[i] = _sigmoid(gates[3 * MEMORY + i]) * _tanh(cell[i])
+
+
+@kernel("void(f4[::1], f4[::1], f4[::1], f4[:, ::1], f4[:, ::1])")
+def _describe(note: Floats, notes: Floats, knowledge: Floats, last: Floats, odds: Floats) -> None:
+    """Add this step's note to the earlier ones, and read each with what is known now."""
+    for i in range((LAGS - 1) * HEAD - 1, -1, -1):
+        notes[i + HEAD] = notes[i]
+    for i in range(HEAD):
+        notes[i] = note[i]
+    for i in range(LAGS * HEAD):
+        knowledge[i] = max(knowledge[i] + notes[i], np.float32(0))
+    for lag in range(LAGS):
+        for j in range(OUTPUTS):
+            total = last[j, HEAD]
+            for i in range(HEAD):
+                total += knowledge[lag * HEAD + i] * last[j, i]
+            odds[LAGS - 1 - lag, j] = total
+
+
+@kernel("void(f4[:, :, ::1], UniTuple(f4[:, ::1], 6), f4[:, :, ::1], f4[:, :, :, ::1])")
+def _run(inputs: Floats, layers: tuple[Floats, ...], state: Floats, odds: Floats) -> None:
     first, second, lstm, then, now, last = layers
-    hidden, both, gates, knowledge, head = work[0], work[1], work[2], work[3], work[4]
-    zero = np.float32(0)
-    for channel in range(len(inputs)):
-        memory, cell, noted = memories[channel, 0], memories[channel, 1], notes[channel]
-        for step in range(inputs.shape[1]):
-            _dense(inputs[channel, step], first, hidden)
+    memory, cell, notes = state[0], state[1], state[2]
+    x, hidden, both = state[3], state[4], state[5]
+    gates, note, knowledge = state[6], state[7], state[8]
+    for step in range(inputs.shape[1]):
+        for channel in range(len(inputs)):
+            for i in range(inputs.shape[2]):
+                x[channel, i] = inputs[channel, step, i]
+        _dense(x, first, hidden)
+        for channel in range(len(inputs)):
             for i in range(HIDDEN):
-                hidden[i] = max(hidden[i], zero)
-            _dense(hidden, second, both)
+                hidden[channel, i] = max(hidden[channel, i], np.float32(0))
+        _dense(hidden, second, both)
+        for channel in range(len(inputs)):
             for i in range(MEMORY):
-                both[i], both[MEMORY + i] = max(both[i], zero), memory[i]
-            _dense(both, lstm, gates)
+                both[channel, i] = max(both[channel, i], np.float32(0))
+        _dense(both, lstm, gates)
+        for channel in range(len(inputs)):
+            _update_memory(gates[channel], cell[channel], memory[channel])
             for i in range(MEMORY):
-                added = _sigmoid(gates[i]) * _tanh(gates[2 * MEMORY + i])
-                cell[i] = _sigmoid(gates[MEMORY + i]) * cell[i] + added
-                both[MEMORY + i] = memory[i] = _sigmoid(gates[3 * MEMORY + i]) * _tanh(cell[i])
-            for lag in range(LAGS - 1, 0, -1):
-                for i in range(HEAD):
-                    noted[lag, i] = noted[lag - 1, i]
-            _dense(both, then, noted[0])
-            _dense(memory, now, knowledge)
-            for lag in range(LAGS):
-                for i in range(HEAD):
-                    head[i] = max(noted[lag, i] + knowledge[lag * HEAD + i], zero)
-                _dense(head, last, odds[channel, step, LAGS - 1 - lag])
+                both[channel, MEMORY + i] = memory[channel, i]
+        _dense(both, then, note)
+        _dense(memory, now, knowledge)
+        for channel in range(len(inputs)):
+            _describe(note[channel], notes[channel], knowledge[channel], last, odds[channel, step])

@@ -12,8 +12,8 @@ import numpy as np
 
 from talkgauge_audio.signal import glottis, periods, pitch
 from talkgauge_audio.signal.frames import RATE, Floats, Ints, quantile, smooth
-from talkgauge_audio.signal.kernel import kernel
 from talkgauge_audio.signal.voice import Voice
+from talkgauge_common.kernel import kernel
 
 WEIGHTS = Path(__file__).with_name("creak.json")
 NEVER = -8.0
@@ -27,6 +27,8 @@ _SETTLING = np.hanning(11)[1:-1]
 
 @dataclass(frozen=True)
 class Criteria:
+    """The parameters of `vocal_fry` that bear on single frames."""
+
     floor: float
     ceiling: float
     low_pitch: float
@@ -40,6 +42,8 @@ class Criteria:
 
 @dataclass
 class Evidence:
+    """What the network reads about one speaker."""
+
     frames: Ints
     """The frames of speech, and of its fringe."""
     cues: Floats
@@ -51,6 +55,8 @@ class Evidence:
 
 @dataclass
 class Network:
+    """One hidden layer that turns evidence into the odds of fry."""
+
     hidden: Floats
     """A row for each unit: a weight for each cue, then the bias."""
     output: Floats

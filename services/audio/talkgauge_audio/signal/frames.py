@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from talkgauge_audio.signal.kernel import kernel
+from talkgauge_common.kernel import kernel
 
 RATE = 8000
 """Speech is analysed at this rate, whatever the file's."""

@@ -7,7 +7,7 @@ pulse. In creak the spikes are sharp and far apart, and the lowest harmonics are
 import numpy as np
 
 from talkgauge_audio.signal.frames import HOP, RATE, Doubles, Floats, Ints, quantile
-from talkgauge_audio.signal.kernel import kernel
+from talkgauge_common.kernel import kernel
 
 GAP = 3
 """The row of `cues` that holds the log of the longest gap between pulses, in samples."""

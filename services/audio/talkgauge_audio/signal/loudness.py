@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from talkgauge_audio.signal.frames import Doubles, Floats, Mask, decibels
-from talkgauge_audio.signal.kernel import kernel
+from talkgauge_common.kernel import kernel
 
 _BLOCK, _STEP = 40, 10
 _OFFSET_DB = -0.691

@@ -3,7 +3,7 @@
 import numpy as np
 
 from talkgauge_audio.signal.frames import HOP, RATE, Doubles, Floats, Runs, runs
-from talkgauge_audio.signal.kernel import kernel
+from talkgauge_common.kernel import kernel
 
 NO_HARMONICS_DB = -10.0
 _LAGS = 12

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from talkgauge_audio.signal.frames import HOP, RATE, Floats, Ints, Mask, quantile
-from talkgauge_audio.signal.kernel import kernel
 from talkgauge_audio.signal.lazy import lazy
+from talkgauge_common.kernel import kernel
 
 FLOOR_HZ, CEILING_HZ = 60.0, 600.0
 

@@ -20,8 +20,9 @@ from talkgauge_audio.signal.frames import (
     highest,
     spread,
 )
-from talkgauge_audio.signal.kernel import kernel
 from talkgauge_audio.signal.loudness import KWeighting
+from talkgauge_common.kernel import kernel
+from talkgauge_common.voice_activity.spectra import COLUMNS, FRAMES_PER_SPECTRUM, SpectrumAnalyser
 
 WIDE_RATE = 16000
 _WIDE_HOP = WIDE_RATE // FPS
@@ -50,6 +51,8 @@ class Wideband:
 
 @dataclass
 class Track:
+    """One channel's samples, and its measurements for each frame."""
+
     samples: Floats
     """At RATE, and a whole number of frames."""
     power: Floats
@@ -60,6 +63,10 @@ class Track:
     """LOUDNESS: each frame's K-weighted mean square."""
     clipped: Floats
     """CLIPPING: the share of each frame's samples that are clipped."""
+    spectra: Floats
+    """What voice activity reads: a row for every two frames, from the file's whole band."""
+    spectra_start: int = 0
+    """The frame at which the first row begins: 1 if the file was placed at an odd one."""
 
     def wide_rows(self, frames: Ints) -> Floats:
         """These frames at WIDE_RATE, a row each."""
@@ -103,6 +110,11 @@ def place(parts: Sequence[tuple[int, Track]], count: int) -> Track:
             target[:] = target + values if index else values
         return out
 
+    spectra_start = min(first for first, _ in parts) % FRAMES_PER_SPECTRUM
+    spectra = np.zeros((-(-count // FRAMES_PER_SPECTRUM), COLUMNS), np.float32)
+    for first, track in parts:
+        row = (first - spectra_start) // FRAMES_PER_SPECTRUM
+        spectra[row : row + len(track.spectra)] += track.spectra
     tracks = [track for _, track in parts]
     return Track(
         total([track.samples for track in tracks], HOP),
@@ -110,6 +122,8 @@ def place(parts: Sequence[tuple[int, Track]], count: int) -> Track:
         [replace(wide, first=first) for first, track in parts for wide in track.wide],
         total([track.weighted for track in tracks], 1),
         total([track.clipped for track in tracks], 1),
+        spectra,
+        spectra_start,
     )
 
 
@@ -166,6 +180,8 @@ class _Resampled:
 
 
 class _Packed(_Resampled):
+    """Samples at WIDE_RATE, scaled block by block to fill 16 bits."""
+
     def __init__(self, source: int, seconds: float) -> None:
         super().__init__(source, WIDE_RATE, seconds, np.int16)
         self._steps: list[Floats] = []
@@ -185,17 +201,22 @@ class _Packed(_Resampled):
 
 
 class _Builder:
+    """Makes one channel's track, block by block."""
+
     def __init__(self, rate: int, extras: Extras, seconds: float) -> None:
         self._narrow = _Resampled(rate, RATE, seconds)
         wide = Extras.WIDEBAND in extras and rate > RATE
         self._wide = _Packed(rate, seconds) if wide else None
         self._weighting = KWeighting(rate) if Extras.LOUDNESS in extras else None
         self._finds_clipping = Extras.CLIPPING in extras
+        self._analyser = SpectrumAnalyser(rate, 1)
+        self._spectra: list[Floats] = []
         none = np.zeros((2, 0), np.float32)
         self._moments, self._weighted, self._flats = [none], [none], [none]
 
     def add(self, samples: Floats, edges: Ints) -> None:
         self._narrow.add(samples)
+        self._spectra.append(self._analyser.feed(samples[:, None])[0])
         self._moments.append(_per_frame(_moments, samples, edges))
         if self._wide:
             self._wide.add(samples)
@@ -213,7 +234,8 @@ class _Builder:
         clipped = np.abs(share) * _clips(peak, share > 0) if len(peak) else share
         wide = [self._wide.wideband(len(power))] if self._wide else []
         weighted = np.hstack(self._weighted)[1]
-        return Track(self._narrow.finish(len(power) * HOP), power, wide, weighted, clipped)
+        spectra = np.vstack([*self._spectra, self._analyser.finish()[0]])
+        return Track(self._narrow.finish(len(power) * HOP), power, wide, weighted, clipped, spectra)
 
 
 def _clips(peak: Floats, flat: Mask) -> Mask:

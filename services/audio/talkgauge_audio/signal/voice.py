@@ -12,6 +12,8 @@ _INTENSITY_WINDOW = np.kaiser(107, 20)[3::10]
 
 
 class Voice:
+    """A track, what was heard on it, and the frames of it that are this speaker's."""
+
     def __init__(self, track: Track, hearing: Hearing, own: Mask) -> None:
         self.track = track
         self.hearing = hearing
