@@ -32,6 +32,6 @@ def judged(open_client):
     return open_client()
 
 
-@pytest.fixture(params=["anthropic", "openai"])
+@pytest.fixture(params=["anthropic", "openai", "responses"])
 def either(request, open_client):
     return open_client(request.param)

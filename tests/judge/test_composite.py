@@ -37,6 +37,13 @@ def test_all_met_needs_every_criterion_met(judged, criteria, number):
     assert ask(judged, composite(criteria, reporting="all_met")).number == number
 
 
+def test_weights_set_each_criterions_share(judged):
+    result = ask(judged, composite(weights=[1, 0.5, 6, 100]))
+    assert (result.number, result.details["percentage"]) == (0.2, 20)
+    listed = composite(["{{metadata.steps}}", "Refunds"], weights=[2, 1])
+    assert ask(judged, listed, CHAT | {"metadata": {"steps": ["Greets", "Blocks"]}}).number == 0.8
+
+
 def test_only_unknown_is_skipped(judged):
     result = ask(judged, composite(["Smiles"]))
     assert (result.status, result.proto.usage.input_tokens > 0) == ("SKIPPED", True)
@@ -71,6 +78,11 @@ def test_a_criterion_without_a_verdict_does_not_shrink_the_denominator(judged, m
         {"composite": {}},
         composite(from_test_case=True),
         composite([" "]),
+        composite(weights=[1]),
+        composite(weights=[1, 1, 1, 0]),
+        composite(weights=[1, 1, 1, -1]),
+        composite(weights=[1, 1, 1, 1], reporting="all_met"),
+        {"composite": {"from_test_case": True, "weights": [1]}},
         composite() | {"listen": True},
         composite() | {"agentic": True},
     ],

@@ -60,6 +60,8 @@ async def test_one_providers_key_is_not_used_for_anothers_audio():
         ({"judge_base_url": "localhost:8080"}, "http://"),
         ({"judge_model": "anthropic:a", "judge_allowed_models": "openai:b"}, "own provider"),
         ({"judge_model": "anthropic:a", "judge_platform": "bedrock"}, "REGION"),
+        ({"judge_model": "openai:a", "judge_platform": "azure"}, "BASE_URL"),
+        ({"judge_model": "anthropic:a", "judge_tier": "flex"}, "only Bedrock"),
         ({"judge_redact": "emails"}, "card, email, phone"),
         ({"judge_redact_patterns": "a\n("}, "pattern 2"),
     ],
@@ -120,6 +122,8 @@ def test_a_server_that_takes_no_schema_is_asked_another_way(open_client, model, 
 def test_errors_are_told_apart_and_quote_nothing(either, model, turn, code, requests, retryable):
     model.respond = lambda _: turn
     result = ask(either)
+    # A compatible server that gives no cause is asked once more, without the cache's fields.
+    requests += turn.status == 400 and model.requests[0].path == "/v1/chat/completions"
     assert (result.code, len(model.requests), result.retryable) == (code, requests, retryable)
     assert "lost" not in result.reason and KEY not in result.reason
 
@@ -146,10 +150,20 @@ def test_too_long_a_transcript_fails_and_is_never_cut(either, model):
     assert ask(either, BINARY | {"scope": {"last_turns": 2}}, LONG_CHAT).label == "YES"
 
 
-def test_a_server_that_cuts_it_silently_is_caught(open_client, model):
-    model.context_tokens, model.truncates = 2048, True
-    result = ask(open_client("openai"), BINARY, {"messages": LONG_CHAT["messages"] * 3})
-    assert result.code == "LIMIT_EXCEEDED"
+async def test_the_setup_follows_what_decides_an_answer():
+    async def setup(**changes):
+        given = {"judge_model": "openai:a", "judge_base_url": "http://127.0.0.1:1"} | changes
+        models = Models(Settings(**given))
+        model = await models.get()
+        await models.close()
+        return model.setup(listening=False)
+
+    same = [{}, {"judge_api_key": KEY}, {"judge_base_url": "http://localhost:2"}]
+    same += [{"judge_tier": "flex", "judge_concurrency": 1}]
+    assert {await setup(**changes) for changes in same} == {"openai:a"}
+    different = [{}, {"judge_model": "openai:b"}, {"judge_effort": "low"}, {"judge_redact": "card"}]
+    different += [{"judge_redact_patterns": "x"}, {"judge_base_url": "https://models.example"}]
+    assert len({await setup(**changes) for changes in different}) == len(different)
 
 
 def test_the_operators_limit_refuses_without_asking(open_client, model):

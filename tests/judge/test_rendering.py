@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from talkgauge.v1.conversation_pb2 import ROLE_TOOL, ROLE_USER, Conversation
+from talkgauge.v1.conversation_pb2 import ROLE_TOOL, ROLE_UNKNOWN, ROLE_USER, Conversation
+from talkgauge.v1.result_pb2 import SKIP_KIND_MISSING_INPUT, SKIP_KIND_NOT_APPLICABLE
 from talkgauge_judge.prompting import rendering
 from tests.support.judges import BINARY, CHAT, ask, suite
 
@@ -109,6 +110,27 @@ def test_the_scope_picks_messages_and_keeps_their_numbers(judged, model, scope, 
 def test_nothing_to_judge_is_skipped(judged, model, scope, conversation):
     assert ask(judged, BINARY | {"scope": scope}, conversation).status == "SKIPPED"
     assert not model.requests
+
+
+@pytest.mark.parametrize(
+    ("role", "kind"), [("tool", SKIP_KIND_NOT_APPLICABLE), ("agent", SKIP_KIND_MISSING_INPUT)]
+)
+def test_an_empty_scope_does_not_apply_unless_a_party_is_mute(judged, role, kind):
+    result = ask(judged, BINARY | {"scope": {"roles": [role]}}, said("Hello?"))
+    assert result.proto.skip_kind == kind
+
+
+def test_a_speaker_who_may_be_either_party_is_shown_as_such():
+    conversation = Conversation()
+    conversation.messages.add(role=ROLE_UNKNOWN, name="B", content="Hello.")
+    assert rendering.entries(conversation, [0]) == ["[0] unknown speaker B: Hello."]
+
+
+def test_a_quote_matches_the_plain_text(judged, model):
+    quote = {"message_index": 0, "quote": "one moment, R&D re-opens"}
+    model.answer = lambda *_: {"answer": "NO", "evidence": [quote]}
+    chat = said('One moment,<break time="1s"/> R&amp;D re\u2011opens.')
+    assert ask(judged, BINARY, chat).details["verified_quotes"] == 1
 
 
 def test_the_trace_follows_the_transcript_only_when_asked_for(judged, model):

@@ -70,6 +70,8 @@ def test_a_second_try_holds_a_small_model_to_the_allowed_answers(open_client, mo
         ("anthropic", "schema_enforcement_failed", "schema"),
         ("openai", "refusal", "refused"),
         ("openai", "max_tokens", "cut off"),
+        ("responses", "refusal", "refused"),
+        ("responses", "max_tokens", "cut off"),
     ],
 )
 def test_a_bad_stop_fails_even_with_valid_text(open_client, model, provider, stop, words, streamed):

@@ -8,6 +8,7 @@ import zlib
 
 from tests.support.model_apis import (
     KEY,
+    Api,
     blocks_of,
     check_schema,
     compact,
@@ -21,10 +22,9 @@ _LOOKBACK_BLOCKS = 20
 _NOT_IN_SCHEMAS = {"minimum", "maximum", "minLength", "maxLength", "multipleOf", "maxItems"}
 
 
-class Anthropic:
+class Anthropic(Api):
     name = "anthropic"
-    charges_for_writes = True
-    stream_type = "text/event-stream"
+    no_schema = "output_config.format: Extra inputs are not permitted"
     required = frozenset({"model", "max_tokens", "messages"})
     optional = frozenset({"system", "stream", "tools", "tool_choice", "output_config", "metadata"})
 
@@ -44,6 +44,8 @@ class Anthropic:
             body.get("tool_choice", {}).get("type") not in ("any", "tool"), "forced tool_choice"
         )
         require(body["messages"][-1]["role"] == "user", "prefill is not supported")
+        has_schema = "format" in body.get("output_config", {})
+        require(not (has_schema and "output_config.format" in server.unsupported), self.no_schema)
         check_schema(body.get("output_config", {}).get("format", {}).get("schema"), _NOT_IN_SCHEMAS)
         head = compact(body.get("tools")) + compact(body.get("output_config"))
         running = hashlib.sha256(f"{body.get('model')}{head}".encode())
@@ -87,12 +89,10 @@ class Anthropic:
         )
         return {"type": "error", "error": {"type": kind, "message": str(error)}}
 
-    def is_streamed(self, request):
-        return request.body.get("stream")
-
     def whole(self, request, text, calls, stop):
         body = request.body
-        if not calls and "format" not in body.get("output_config", {}) and body.get("tools"):
+        # The benchmark's peer takes its answer through a tool.
+        if not (calls or request.questions or "output_config" in body) and body.get("tools"):
             text, calls = "", [(body["tools"][-1]["name"], json.loads(text))]
         content = [{"type": "thinking", "thinking": '{"answer": "decoy"}', "signature": "s"}]
         content += [{"type": "text", "text": text}] * bool(text)
@@ -142,6 +142,10 @@ class Anthropic:
 
 
 class Vertex(Anthropic):
+    no_schema = (
+        "Organization Policy constraint constraints/vertexai.allowedPartnerModelFeatures violated:"
+        " publishers/anthropic/models/stand-in:structured_outputs"
+    )
     required = frozenset({"anthropic_version", "max_tokens", "messages"})
 
     def authenticate(self, request):
@@ -149,6 +153,7 @@ class Vertex(Anthropic):
 
 
 class Bedrock(Vertex):
+    no_schema = Anthropic.no_schema
     stream_type = "application/vnd.amazon.eventstream"
 
     def is_streamed(self, request):

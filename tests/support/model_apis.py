@@ -5,11 +5,30 @@ import json
 KEY = "dummy-key"
 
 
+class Api:
+    """One API's rules and wire forms. Each request gets an instance of its own."""
+
+    charges_for_writes = True
+    stream_type = "text/event-stream"
+    early_events = ()
+    """Streamed at once, before the prompt has been read."""
+
+    def is_streamed(self, request):
+        return request.body.get("stream")
+
+    def failure(self, kind):
+        """The event for an error in the middle of a stream."""
+        return {"type": "error", "error": {"type": kind, "message": "failed"}}
+
+
 class Rejected(Exception):
-    def __init__(self, message, status=400, retry_after=None):
+    """An error response. With a `body`, that is sent in place of the API's usual one."""
+
+    def __init__(self, message, status=400, retry_after=None, body=None):
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+        self.body = body
 
 
 def require(condition, message, status=400):
@@ -39,7 +58,7 @@ def check_schema(schema, unsupported=frozenset()):
 
 def schema_of(body):
     """The schema that a request's reply must have."""
-    if shape := body.get("output_config", {}).get("format"):
+    if shape := (body.get("output_config") or body.get("text", {})).get("format"):
         return shape["schema"]
     if shape := body.get("response_format"):
         return shape["json_schema"]["schema"]

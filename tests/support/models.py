@@ -30,7 +30,7 @@ from aiohttp import web
 from tests.support import model_apis
 from tests.support.data import ROOT
 from tests.support.model_api_anthropic import Anthropic, Bedrock, Vertex
-from tests.support.model_api_openai import OpenAI
+from tests.support.model_api_openai import ChatCompletions, Responses
 from tests.support.model_apis import KEY, Rejected
 
 _QUESTION = re.compile(r"^QUESTION \d+: ", re.MULTILINE)
@@ -51,6 +51,8 @@ class Turn:
     status: int = 200
     message: str = "scripted error"
     retry_after: object = None
+    error_body: object = None
+    """Sent with `status`, in place of the API's usual error."""
     stall: bool = False
     """Never answer."""
     cut: bool = False
@@ -75,6 +77,8 @@ class Request:
     status: int = 200
     abandoned: bool = False
     """The caller hung up first."""
+    truncated: bool = False
+    """The model did not see all of it."""
     input_tokens: int = 0
     """Cache reads and writes included."""
     cache_read: int = 0
@@ -102,7 +106,9 @@ def first_allowed(question, request):
 
 def _api(path):
     if path.endswith("/chat/completions"):
-        return OpenAI()
+        return ChatCompletions()
+    if path.endswith("/responses"):
+        return Responses()
     if re.fullmatch(r"/model/[^/]+/invoke(-with-response-stream)?", path):
         return Bedrock()
     return Vertex() if re.search(r":(rawPredict|streamRawPredict)$", path) else Anthropic()
@@ -112,7 +118,13 @@ class _Address:
     url: str
 
     def settings(self, provider="anthropic", **more):
-        """The judge's settings, as keywords. The `openai` ones include a model that hears."""
+        """The judge's settings, as keywords. The `openai` ones include a model that hears.
+
+        `openai` is a compatible server, and `responses` is OpenAI itself.
+        """
+        if provider == "responses":
+            own = {"judge_model": "openai:gpt-5.6", "judge_platform": "openai"}
+            return self.settings("openai", **own | more)
         models = {"judge_model": f"{provider}:stand-in"}
         if provider == "openai":
             models["judge_audio_model"] = "openai:stand-in-audio"
@@ -139,9 +151,17 @@ class StandIn(_Address):
         """Answer every nth request with 429."""
         self.context_tokens = 200_000
         self.unsupported = ()
-        """OpenAI parameters to reject, as a lesser server would."""
+        """What to reject: parameters, "parts" for content as a list, or "/responses"."""
         self.truncates = False
         """Drop what is past the context, as Ollama does, instead of refusing."""
+        self.fingerprint = None
+        """Ollama's is "fp_ollama"."""
+        self.tokens = model_apis.tokens
+        """(text) -> its tokens, in OpenAI's APIs."""
+        self.thinking_part = ""
+        """Give chat content as a list, whose first part holds these thoughts."""
+        self.azure = False
+        """Serve OpenAI's APIs at Azure's paths."""
         self.requests = []
         self.peak_in_flight = 0
         self._in_flight = 0
@@ -203,12 +223,13 @@ class StandIn(_Address):
             if self.busy_every and number % self.busy_every == 0:
                 turn = Turn(status=429)
             if turn.status != 200:
-                raise Rejected(turn.message, turn.status, turn.retry_after)
+                raise Rejected(turn.message, turn.status, turn.retry_after, turn.error_body)
             return await self._reply(http, api, request, turn, prefixes)
         except Rejected as error:
             request.status = error.status
             headers = {} if error.retry_after is None else {"retry-after": str(error.retry_after)}
-            return web.json_response(api.error(error), status=error.status, headers=headers)
+            body = error.body or api.error(error)
+            return web.json_response(body, status=error.status, headers=headers)
         except asyncio.CancelledError:
             request.abandoned = True
             raise
@@ -224,6 +245,10 @@ class StandIn(_Address):
             await asyncio.sleep(600)
         text, calls = self._content(request, turn)
         request.output_tokens = model_apis.tokens(text + json.dumps(calls))
+        response = web.StreamResponse(headers={"content-type": api.stream_type})
+        for event in api.early_events if api.is_streamed(request) else ():
+            await response.prepare(http)
+            await response.write(api.frame(event))
         await asyncio.sleep(self.begin_seconds)
         # An entry can be read only once its first reply has begun.
         self._cache.update(key for key, _ in written)
@@ -234,13 +259,12 @@ class StandIn(_Address):
             if turn.cut:
                 http.transport.close()
             return web.json_response(whole)
-        response = web.StreamResponse(headers={"content-type": api.stream_type})
         await response.prepare(http)
         first, *others = api.events(request, whole)
         await response.write(api.frame(first))
         await asyncio.sleep(rest)
         if turn.stream_error:
-            others = [{"type": "error", "error": {"type": turn.stream_error, "message": "failed"}}]
+            others = [api.failure(turn.stream_error)]
         await response.write(b"".join(map(api.frame, others[:3] if turn.cut else others)))
         return response
 

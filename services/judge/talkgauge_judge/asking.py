@@ -20,6 +20,8 @@ _LAST_STEP = "\n\nYou have no tool calls left. Give your final reply now."
 
 @dataclass(eq=False)
 class Request:
+    """Some questions that go to the model together, with a second try for unusable answers."""
+
     model: Model
     prefix: Prefix
     questions: Sequence[Question]
@@ -30,6 +32,7 @@ class Request:
     key: str = field(init=False)
     _steps: list[Step] = field(default_factory=list)
     _spent: int = 0
+    _schema_enforced: bool = True
 
     def __post_init__(self) -> None:
         self.key = digest(self.model.name, self.prefix.digest, answers.numbered(self.questions))
@@ -53,7 +56,7 @@ class Request:
                 again = list(bad.values())
             for at, item in zip(bad, again, strict=True):
                 found[at] = item
-        return Response(self.payer.usages[0].model, found)
+        return Response(self.payer.usages[0].model, found, self._schema_enforced)
 
     async def _answers(self, questions: Sequence[Question], note: str) -> list[Answer | Failure]:
         prompt = Prompt(
@@ -68,6 +71,7 @@ class Request:
             reply = await self._investigate(prompt, self.toolbox)
         else:
             reply = await self.model.ask(prompt, self.payer, self.warmup)
+        self._schema_enforced = reply.schema_enforced
         return answers.read(reply.text, questions)
 
     async def _investigate(self, prompt: Prompt, toolbox: Toolbox) -> Reply:

@@ -63,7 +63,7 @@ async def define(spec: Judge, suite: Suite, plan: MetricPlan, models: Models) ->
     plan.needs_audio = spec.listen
     plan.needs.extend([NEED_WORDS, NEED_ROLES] if inputs.transcript else [])
     plan.uses.extend([NEED_ACTIVITY] if spec.agentic else [])
-    plan.setup, plan.model = model.name, model.id
+    plan.setup, plan.model = model.setup(listening=spec.listen), model.id
     return Definition(spec, kind, inputs, model)
 
 

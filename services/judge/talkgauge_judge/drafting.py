@@ -18,6 +18,7 @@ from talkgauge.v1.result_pb2 import ERROR_CODE_TIMEOUT, ModelUsage
 from talkgauge.v1.sql_pb2 import GetSqlSchemaRequest
 from talkgauge.v1.suite_pb2 import Problem
 from talkgauge_common import deadlines
+from talkgauge_common.conversation import sensitive
 from talkgauge_common.outcomes import Failure, Invalid
 from talkgauge_common.serving.service import Worker
 from talkgauge_common.templating.paths import Path
@@ -96,7 +97,9 @@ async def improve_prompt(
                 )
         except Invalid:
             raise BadAnswer("has a {{variable}} that is not valid") from None
-        return pb.ImprovePromptResponse(prompt=prompt, changes=improved.changes)
+        return pb.ImprovePromptResponse(
+            prompt=prompt, changes=map(sensitive.mask, improved.changes)
+        )
 
     response, usage = await _ask(model, prefix, question, read, deadline)
     response.usage.CopyFrom(usage)

@@ -207,13 +207,18 @@ def _score(case: _Case, outcomes: dict[Request, Response], builder: PromptBuilde
         tied = Answer(value, "The samples were evenly split.", ())
         spokesman = samples[values.index(value)] if value in values else tied
         held, unverified = evidence.check(spokesman.quotes, builder.conversation.messages, shown)
+        for item in held:
+            item.label = builder.remarks.text(item.label)
         details: dict[str, Any] = {"verified_quotes": len(held), "unverified_quotes": unverified}
+        if not all(outcomes[request].schema_enforced for request, _ in case.places[at]):
+            details["schema_enforced"] = False
         if len(values) > 1:
             details |= {"samples": values, "agreement": values.count(value) / len(values)}
         if toolbox := case.places[at][values.index(value) if value in values else 0][0].toolbox:
             details["steps"] = toolbox.steps
             case.entries += toolbox.entries
-        verdicts.append(Verdict(question, value, spokesman.explanation, held, details))
+        explanation = builder.remarks.text(spokesman.explanation)
+        verdicts.append(Verdict(question, value, explanation, held, details))
     score = case.task.prepared.kind.score(verdicts)
     score.usage = case.usage
     if case.task.prepared.inputs.knowledge:

@@ -20,6 +20,7 @@ class Response:
 
     model: str
     answers: Sequence[Answer | Failure]
+    schema_enforced: bool = True
 
 
 ResponseCache = SingleFlight[str, Response]

@@ -32,6 +32,8 @@ _IDLE_RUN_SECONDS = 3600
 
 
 class Worker(WorkerService[Definition]):
+    """Scores judge metrics, and has the model draft prompts and SQL."""
+
     name = "judge"
 
     def __init__(self, settings: Settings, peers: Workers) -> None:

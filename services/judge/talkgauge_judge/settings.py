@@ -8,6 +8,7 @@ from pydantic_settings import NoDecode
 from talkgauge_common.settings import CommaList, CommonSettings
 
 PROVIDERS = ("anthropic", "openai")
+CLAUDE_CLOUDS = ("bedrock", "vertex")
 REDACTIONS = ("card", "email", "phone")
 
 
@@ -57,6 +58,8 @@ _Lines = Annotated[list[str], NoDecode, BeforeValidator(_lines)]
 
 
 class Settings(CommonSettings):
+    """The judge's model, its server, and what is masked."""
+
     judge_model: _Model | None = None
     """Switches the judge on: `anthropic:<id>`, or `openai:<id>` for any compatible server."""
     judge_base_url: _Url | None = None
@@ -75,15 +78,19 @@ class Settings(CommonSettings):
     judge_audio_api_key: SecretStr | None = None
     """The key for it. Default: the judge's key, if both models are on one server."""
 
-    judge_platform: Literal["bedrock", "vertex"] | None = None
-    """Reach `anthropic:` models through this cloud. Without a key, its own credentials apply."""
+    judge_platform: Literal["bedrock", "vertex", "azure", "openai"] | None = None
+    """`bedrock` or `vertex` serves `anthropic:` models, and without a key that cloud's own
+    credentials apply. `azure` or `openai` says whose service is behind a proxy's base URL."""
     judge_region: str | None = None
-    """That cloud's region."""
+    """The region, for Bedrock and Vertex."""
     judge_project: str | None = None
     """The Google Cloud project, for Vertex."""
 
     judge_effort: str | None = None
     """How hard a reasoning model thinks, such as `low`. Default: the model's own choice."""
+    judge_tier: str | None = None
+    """The provider's service tier, such as `flex`, which is cheaper and slower. For `openai:`
+    models and Bedrock, and not for the model that hears."""
     judge_max_output_tokens: int = Field(4096, ge=16)
     """The longest reply to one question, thinking included."""
     judge_max_input_tokens: int = Field(1_000_000, ge=1)
@@ -104,12 +111,20 @@ class Settings(CommonSettings):
     def _consistent(self) -> Self:
         names = [self.judge_model, *self.judge_allowed_models] if self.judge_model else []
         providers = {name.partition(":")[0] for name in names}
-        if self.judge_platform and "openai" in providers:
-            raise ValueError("TALKGAUGE_JUDGE_PLATFORM serves only anthropic:<id> models")
+        platform = self.judge_platform
+        served = "anthropic" if platform in CLAUDE_CLOUDS else "openai"
+        if platform and providers - {served}:
+            raise ValueError(
+                f"TALKGAUGE_JUDGE_PLATFORM={platform} serves only {served}:<id> models"
+            )
+        if platform == "azure" and not self.judge_base_url:
+            raise ValueError("Azure needs TALKGAUGE_JUDGE_BASE_URL, the resource's endpoint")
+        if self.judge_tier and "anthropic" in providers and platform != "bedrock":
+            raise ValueError("for Claude, only Bedrock has a TALKGAUGE_JUDGE_TIER to choose")
         # One provider's key must not be sent to the other.
         if len(providers) > 1 and not self.judge_base_url:
             raise ValueError("TALKGAUGE_JUDGE_ALLOWED_MODELS must have the judge's own provider")
-        if self.judge_platform and not self.judge_region:
+        if platform in CLAUDE_CLOUDS and not self.judge_region:
             raise ValueError("TALKGAUGE_JUDGE_PLATFORM needs TALKGAUGE_JUDGE_REGION")
         if self.judge_platform == "vertex" and not self.judge_project:
             raise ValueError("Vertex needs TALKGAUGE_JUDGE_PROJECT")

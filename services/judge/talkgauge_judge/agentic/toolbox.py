@@ -49,7 +49,7 @@ class Toolbox:
         """Each call, for the result's details."""
         self.entries: list[str] = []
         """The knowledge base's entries that were read."""
-        self._sight = definition.inputs
+        self._inputs = definition.inputs
         self._builder = builder
         self._conversation = builder.conversation
         self._shown = shown
@@ -59,14 +59,18 @@ class Toolbox:
         results = []
         for call in calls[:_MAX_CALLS_PER_STEP]:
             results.append(result := await self._call(call))
-            step = {"tool": call.name, "arguments": call.arguments}
-            self.steps.append(step | {"result": result[:_LOGGED_CHARACTERS]})
+            masked = self._builder.remarks.text
+            # A number that is cut in two would not be masked.
+            logged = masked(result[: 4 * _LOGGED_CHARACTERS])[:_LOGGED_CHARACTERS]
+            self.steps.append(
+                {"tool": call.name, "arguments": masked(call.arguments), "result": logged}
+            )
         excess = f"Error: make at most {_MAX_CALLS_PER_STEP} calls at once."
         return results + [excess] * (len(calls) - len(results))
 
     async def _call(self, call: ToolRequest) -> str:
         """A mistake is the model's to correct, so it is a result like any other."""
-        if call.name not in (tool.name for tool in offered(self._sight)):
+        if call.name not in (tool.name for tool in offered(self._inputs)):
             return "Error: there is no such tool, or it must be called alone."
         try:
             arguments = msgspec.json.decode(call.arguments or "{}", type=_Arguments, strict=False)
@@ -101,7 +105,9 @@ class Toolbox:
 
     async def run_sql(self, given: _Arguments) -> list[str]:
         request = QuerySqlRequest(query=given.query, conversation=self._conversation)
-        request.products.extend(self._builder.context.item.products)
+        # A transcript among the products would not be masked.
+        products = self._builder.context.item.products
+        request.products.extend(p for p in products if not p.HasField("transcript"))
         rows = await self._ask_sql(rpcs.QUERY_SQL, request)
         if rows.error:
             return [rendering.quoted(f"Error: {rows.error}")]
@@ -137,8 +143,8 @@ class Toolbox:
         return [_shortened(line, share) for line in lines]
 
     def search_knowledge(self, given: _Arguments) -> list[str]:
-        assert self._sight.knowledge
-        found = self._sight.knowledge.search([given.query], _PASSAGES)
+        assert self._inputs.knowledge
+        found = self._inputs.knowledge.search([given.query], _PASSAGES)
         self.entries += [passage.entry for passage in found]
         text = self._builder.masker.text(knowledge.render(found, "KNOWLEDGE BASE (extracts):"))
         return [text] if text else []

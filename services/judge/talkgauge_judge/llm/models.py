@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import random
 from collections.abc import Callable
+from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
@@ -12,15 +13,17 @@ from talkgauge.v1 import result_pb2 as pb
 from talkgauge_common import deadlines
 from talkgauge_common.outcomes import Failure, Invalid
 from talkgauge_common.single_flight import SingleFlight
-from talkgauge_judge.llm.prompts import Prompt, Reply
+from talkgauge_judge.llm import truncation
+from talkgauge_judge.llm.prompts import Prompt, Reply, digest
 from talkgauge_judge.llm.providers import Provider, Server, errors
 from talkgauge_judge.llm.spending import Payer, expected_tokens
 from talkgauge_judge.llm.throttle import Throttle, gave_up
-from talkgauge_judge.settings import Settings
+from talkgauge_judge.settings import CLAUDE_CLOUDS, Settings
 
 _PASSING_ATTEMPTS = 3
 _SHORTEST_STALL_SECONDS = 60
 _LONGEST_LEAD_SECONDS = 15
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _BAD_STOPS = {
     "refusal": (pb.ERROR_CODE_INVALID_REPLY, "the model refused to answer"),
     "max_tokens": (
@@ -31,6 +34,7 @@ _BAD_STOPS = {
         pb.ERROR_CODE_INVALID_REPLY,
         "the provider could not hold the model's reply to the schema",
     ),
+    "unfinished": (pb.ERROR_CODE_INVALID_REPLY, "the provider ended the model's reply early"),
     "model_context_window_exceeded": (pb.ERROR_CODE_LIMIT_EXCEEDED, str(errors.too_long())),
 }
 
@@ -44,15 +48,31 @@ class CacheWarmup:
 
 
 class Model:
+    """One model on one server."""
+
     def __init__(
-        self, name: str, provider: Provider, throttle: Throttle, settings: Settings
+        self, name: str, server: Server, provider: Provider, throttle: Throttle, settings: Settings
     ) -> None:
         self.name = name
         self.id = name.partition(":")[2]
         self.max_output_tokens = settings.judge_max_output_tokens
+        self._server = server
         self._provider = provider
         self._throttle = throttle
         self._settings = settings
+
+    def setup(self, *, listening: bool) -> str:
+        """The model's name, and a hash of any other settings that decide its answers."""
+        settings, url = self._settings, urlsplit(self._server.base_url or "")
+        # On Azure, or on a server of one's own, only the address says which model a name means.
+        is_telling = self._server.platform in (None, "azure") and url.hostname not in _LOOPBACK
+        deciding = (
+            f"{url.hostname}{url.path.removesuffix('/v1')}" if is_telling else "",
+            None if listening else settings.judge_effort,
+            sorted(set(settings.judge_redact)),
+            settings.judge_redact_patterns,
+        )
+        return f"{self.name} {digest(*deciding)[:8]}" if any(deciding) else self.name
 
     async def ask(self, prompt: Prompt, payer: Payer, warmup: CacheWarmup | None = None) -> Reply:
         """A whole reply, or a Failure. With a `warmup`, the first request goes before the rest."""
@@ -69,6 +89,10 @@ class Model:
             if warmup:
                 await warmup.began.wait()
             reply = await self._send_with_retries(prompt, payer, since, None)
+        if self._server.platform is None:
+            await truncation.check(
+                prompt, reply, lambda probe: self._send_with_retries(probe, payer, since, None)
+            )
         if reply.stop in _BAD_STOPS:
             raise errors.Refusal(*_BAD_STOPS[reply.stop])
         return reply
@@ -107,8 +131,10 @@ class Model:
         left = deadlines.remaining(payer.deadline)
         timer = None
         if began:
-            # A stalled leader must not hold up the others for long.
-            patience = min(left / 4, _LONGEST_LEAD_SECONDS)
+            # A stalled first request must not hold up the others for long. A slow tier is no stall.
+            patience = left / 4
+            if not self._settings.judge_tier:
+                patience = min(patience, _LONGEST_LEAD_SECONDS)
             timer = asyncio.get_running_loop().call_later(patience, began)
         try:
             async with asyncio.timeout(max(left / 2, _SHORTEST_STALL_SECONDS)):
@@ -125,6 +151,8 @@ class Model:
 
 
 class Models:
+    """Finds the model that a metric names, and opens each server's connection once."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._opened: SingleFlight[Server, tuple[Provider, Throttle]] = SingleFlight({})
@@ -146,7 +174,7 @@ class Models:
             raise Invalid("model", f"'{name}' is not allowed: {choices}")
         server = self._server(chosen[0].partition(":")[0], listening)
         opened = await self._opened.get(server, lambda: self._open(server))
-        return Model(chosen[0], *opened, settings)
+        return Model(chosen[0], server, *opened, settings)
 
     async def close(self) -> None:
         await self._opened.settle()
@@ -156,13 +184,16 @@ class Models:
     def _server(self, provider: str, listening: bool) -> Server:
         settings = self._settings
         url, key = settings.judge_base_url, settings.judge_api_key
+        platform = settings.judge_platform
         if listening:
             url, key = _audio_server(settings)
-        if not (url or key or (settings.judge_platform and not listening)):
+            if platform in CLAUDE_CLOUDS or url != settings.judge_base_url:
+                platform = None
+        if not (url or key or platform in CLAUDE_CLOUDS):
             prefix = "TALKGAUGE_JUDGE_AUDIO" if listening else "TALKGAUGE_JUDGE"
             reason = f"set {prefix}_API_KEY, or {prefix}_BASE_URL for a server of your own"
             raise Failure(pb.ERROR_CODE_NOT_CONFIGURED, f"the judge has no key: {reason}")
-        return Server(provider, url, key.get_secret_value().strip() if key else None)
+        return Server.at(provider, url, key.get_secret_value().strip() if key else None, platform)
 
     async def _open(self, server: Server) -> tuple[Provider, Throttle]:
         settings = self._settings
@@ -178,7 +209,7 @@ class Models:
 def _audio_server(settings: Settings) -> tuple[str | None, SecretStr | None]:
     """The judge's key goes only to the server that it was given for."""
     url, key = settings.judge_audio_base_url, settings.judge_audio_api_key
-    if settings.judge_platform or url not in (None, settings.judge_base_url):
+    if settings.judge_platform in CLAUDE_CLOUDS or url not in (None, settings.judge_base_url):
         return url, key
     if not settings.judge_base_url and (settings.judge_model or "").startswith("anthropic:"):
         return None, key

@@ -26,6 +26,8 @@ def object_schema(**properties: Schema) -> Schema:
 
 @dataclass(frozen=True)
 class Sound:
+    """A mono audio file, for a model that hears."""
+
     base64: str
     format: str
     seconds: float
@@ -33,6 +35,8 @@ class Sound:
 
 @dataclass(frozen=True)
 class Tool:
+    """A function that the model may call."""
+
     name: str
     description: str
     parameters: Schema
@@ -64,6 +68,8 @@ class Prefix:
 
 @dataclass(frozen=True)
 class ToolRequest:
+    """The model's call of a tool."""
+
     id: str
     name: str
     arguments: str
@@ -72,6 +78,8 @@ class ToolRequest:
 
 @dataclass
 class Reply:
+    """What the model sent back for one request."""
+
     model: str = ""
     text: str = ""
     calls: list[ToolRequest] = field(default_factory=list)
@@ -82,6 +90,9 @@ class Reply:
     input_tokens: int = 0
     cached_tokens: int = 0
     output_tokens: int = 0
+    schema_enforced: bool = True
+    """False if the server takes no schema, so that only the prompt describes the reply."""
+    from_ollama: bool = False
 
 
 @dataclass(frozen=True)
@@ -94,6 +105,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Prompt:
+    """All that one request says to the model."""
+
     prefix: Prefix
     question: str
     max_tokens: int
@@ -102,6 +115,15 @@ class Prompt:
     cache_material: bool = False
     exact_schema: Schema | None = None
     """Fits only this question's valid replies, for a provider that can hold a model to that."""
+
+    @property
+    def parts(self) -> list[tuple[str, bool]]:
+        """The pieces of the user's message, each with whether to cache all up to its end."""
+        shared = (
+            (self.prefix.background, self.cache_background),
+            (self.prefix.material, self.cache_material),
+        )
+        return [*(part for part in shared if part[0]), (self.question, False)]
 
     @property
     def tokens(self) -> int:

@@ -17,6 +17,8 @@ _PROBE_AFTER = 2
 
 
 class Throttle:
+    """Decides when each request to one server may go."""
+
     def __init__(self, concurrency: int, attempts: int) -> None:
         self.pauses = 0
         """How many there have been. A request notes this when it begins."""

@@ -33,6 +33,8 @@ def _only(verdicts: Sequence[Verdict]) -> Score:
 
 @dataclass(frozen=True)
 class Kind:
+    """What a metric asks about a conversation, and how the verdicts become its score."""
+
     questions: Callable[[Context], list[Question]]
     score: Callable[[Sequence[Verdict]], Score] = _only
 

@@ -4,6 +4,7 @@ import re
 import statistics
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
@@ -43,6 +44,8 @@ INSTRUCTIONS = (
 )
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+_THINKING_ENDS = re.compile(r"</(?:think|thinking|thought)>|\[/THINK\]")
+_MOST_QUOTED_TAGS = 8
 _WHOLE_NUMBER = re.compile(r"[-+]?[0-9]{1,12}(\.0*)?")
 
 
@@ -66,6 +69,8 @@ class Choices(Protocol):
 
 @dataclass(frozen=True)
 class Labels:
+    """A choice of one name."""
+
     names: Sequence[str]
     wanted: str
     undecided: str | None = None
@@ -86,6 +91,8 @@ def folded(label: str) -> str:
 
 @dataclass(frozen=True)
 class Scale:
+    """A choice of one whole number."""
+
     low: int
     high: int
 
@@ -110,19 +117,26 @@ class Scale:
 
 @dataclass(frozen=True)
 class Question:
+    """One thing that the model is asked."""
+
     text: str
     choices: Choices
     subject: str = ""
     """The criterion that it asks about, if any."""
+    weight: float = 1
 
 
 class Quote(msgspec.Struct, frozen=True):
+    """Words that the model says are in a message."""
+
     quote: str = ""
     message_index: int | None = None
 
 
 @dataclass(frozen=True)
 class Answer:
+    """The model's answer to one question, known to be allowed."""
+
     value: Value
     explanation: str
     quotes: Sequence[Quote]
@@ -171,12 +185,18 @@ def exact_schema(questions: Sequence[Question]) -> Schema:
 
 
 def parse(text: str, shape: type[T]) -> T:
-    """The whole reply must be the JSON. A piece of one may be only a quote of the transcript."""
-    fenced = _FENCED.fullmatch(text.strip())
-    try:
-        return msgspec.json.decode(fenced[1] if fenced else text, type=shape, strict=False)
-    except (msgspec.DecodeError, RecursionError):
-        raise BadAnswer("is not the JSON that was asked for") from None
+    """The whole reply must be the JSON. A piece of one may be only a quote of the transcript.
+
+    Thinking may come first, and some servers leave out its opening tag. Both the thinking and the
+    answer may quote the closing tag, so the answer is the shortest ending that is wholly JSON.
+    """
+    starts = [0, *(found.end() for found in _THINKING_ENDS.finditer(text))]
+    for start in reversed(starts[-_MOST_QUOTED_TAGS:]):
+        answer = text[start:].strip()
+        fenced = _FENCED.fullmatch(answer)
+        with suppress(msgspec.DecodeError, RecursionError):
+            return msgspec.json.decode(fenced[1] if fenced else answer, type=shape, strict=False)
+    raise BadAnswer("is not the JSON that was asked for")
 
 
 def read(text: str, questions: Sequence[Question]) -> list[Answer | Failure]:

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from talkgauge.v1.conversation_pb2 import ROLE_SYSTEM, Conversation
-from talkgauge_common.outcomes import Skip
+from talkgauge_common.outcomes import NotApplicable, Skip
 from talkgauge_common.worker.context import Context
 from talkgauge_judge.llm.prompts import Prefix
 from talkgauge_judge.prompting import answers, knowledge, rendering, scope, tools
 from talkgauge_judge.prompting.inputs import PromptInputs
 from talkgauge_judge.prompting.knowledge import Passage
 from talkgauge_judge.prompting.redaction import Masker
+from talkgauge_judge.prompting.remarks import RemarkMasker
 
 _CONVERSATION_PASSAGES = 12
 _QUESTION_PASSAGES = 2
@@ -34,6 +35,7 @@ class PromptBuilder:
     def __init__(self, context: Context, masker: Masker) -> None:
         self.context = context
         self.masker = masker
+        self.remarks = RemarkMasker(context.conversation.messages)
         self._built: dict[PromptInputs, PromptMaterial] = {}
 
     @cached_property
@@ -107,7 +109,9 @@ class PromptBuilder:
         if inputs.sound and not conversation.messages and not inputs.scope.WhichOneof("range"):
             return
         if not scope.is_whole(inputs.scope):
-            raise Skip("no message is in the metric's scope")
+            # A party who never speaks may be a fault of the call, or of its transcript.
+            is_missing = scope.lacks_a_speaker(conversation.messages, inputs.scope)
+            raise (Skip if is_missing else NotApplicable)("no message is in the metric's scope")
         if not inputs.sound and not (
             inputs.tools and (conversation.recordings or conversation.spans)
         ):

@@ -6,12 +6,13 @@ from collections.abc import Container, Sequence
 
 from talkgauge.v1.conversation_pb2 import Message
 from talkgauge.v1.result_pb2 import TimelineItem
+from talkgauge_common.conversation.text import plain
 from talkgauge_common.conversation.transcript import finding
 from talkgauge_judge.prompting.answers import Quote
 from talkgauge_judge.prompting.rendering import body
 
-# Models straighten quotation marks, drop Markdown's emphasis, and copy our "|".
-_TYPOGRAPHY = str.maketrans("‘’“”–—|", "''\"\"-- ", "*")
+# Models shorten dashes, drop Markdown's emphasis, and copy our "|".
+_LIBERTIES = str.maketrans("—|", "- ", "*")
 _TRIMMED = " \"'.,;:!?。，"
 
 
@@ -30,7 +31,7 @@ def check(
 
 
 def _holds(quote: str, text: str) -> bool:
-    quote, text = _plain(quote).strip(_TRIMMED), _plain(text)
+    quote, text = _folded(quote).strip(_TRIMMED), _folded(text)
     if not any(map(str.isalnum, quote)):
         return False
     at = -1
@@ -46,6 +47,6 @@ _LETTER = "[0-9a-zà-ԯ]"
 _MID_WORD = re.compile(rf"(?<={_LETTER})({_LETTER}|'t\b)|(?<=[0-9])[.,][0-9]")
 
 
-def _plain(text: str) -> str:
-    text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+def _folded(text: str) -> str:
+    text = unicodedata.normalize("NFKC", plain(text)).translate(_LIBERTIES)
     return " ".join(text.casefold().split())

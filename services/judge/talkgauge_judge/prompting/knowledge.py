@@ -28,6 +28,8 @@ _HEADING = re.compile(r"#{1,6} .{1,150}")
 
 @dataclass(frozen=True, order=True)
 class Passage:
+    """A knowledge base's entry, or a piece of one."""
+
     position: int
     entry: str
     text: str

@@ -95,7 +95,7 @@ def _spoken(messages: Sequence[pb.Message], following: float) -> dict[int, Windo
     spoken: dict[int, Window | None] = {}
     for index in reversed(range(len(messages))):
         message = messages[index]
-        if message.role in _CHANNELS and message.content.strip():
+        if message.role in (*_CHANNELS, pb.ROLE_UNKNOWN) and message.content.strip():
             start, end = times(message)
             spoken[index] = None if start is None else (start, following if end is None else end)
             following = following if start is None else start

@@ -7,7 +7,7 @@ with "|", so that it cannot fake a speaker, a heading or a question. Nothing els
 from collections.abc import Iterable, Sequence
 
 from talkgauge import contract
-from talkgauge.v1.conversation_pb2 import ROLE_TOOL, Conversation, Message, Role, Span
+from talkgauge.v1.conversation_pb2 import ROLE_TOOL, ROLE_UNKNOWN, Conversation, Message, Role, Span
 from talkgauge_common.conversation.tools import span_clock, tool_uses
 from talkgauge_common.conversation.transcript import times
 
@@ -37,7 +37,9 @@ def entries(conversation: Conversation, indexes: Iterable[int]) -> list[str]:
     for index in indexes:
         message = messages[index]
         speaker = ROLE_NAMES.get(message.role, "unknown")
-        if message.role == ROLE_TOOL:
+        if message.role == ROLE_UNKNOWN:
+            speaker = f"unknown speaker {message.name}".rstrip()
+        elif message.role == ROLE_TOOL:
             use = answered.get(index)
             speaker += f" {use.call.name if use else message.name}".rstrip()
             # Results of calls that were made together may come in any order.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from talkgauge.v1.conversation_pb2 import ROLE_SYSTEM, Message
+from talkgauge.v1.conversation_pb2 import ROLE_AGENT, ROLE_SYSTEM, ROLE_USER, Message
 from talkgauge.v1.judge_pb2 import Scope
 from talkgauge_common.conversation.transcript import turn_indexes
 
@@ -19,6 +19,13 @@ def select(messages: Sequence[Message], scope: Scope) -> list[int]:
         if counts and (message.content.strip() or message.tool_calls):
             return chosen
     return []
+
+
+def lacks_a_speaker(messages: Sequence[Message], scope: Scope) -> bool:
+    """Whether nobody says anything in the whole conversation, or a party in the scope does not."""
+    speakers = {message.role for message in messages if message.content.strip()}
+    parties = {ROLE_AGENT, ROLE_USER}
+    return not parties & speakers or bool(parties.intersection(scope.roles) - speakers)
 
 
 def is_whole(scope: Scope) -> bool:

@@ -1,6 +1,5 @@
 """Claude, at Anthropic, on Bedrock or on Vertex."""
 
-from collections.abc import Callable
 from typing import Any
 
 import anthropic
@@ -10,35 +9,50 @@ from google.auth.exceptions import GoogleAuthError
 
 from talkgauge import jsontext
 from talkgauge.v1.result_pb2 import ERROR_CODE_NOT_CONFIGURED
+from talkgauge_judge.llm import providers
 from talkgauge_judge.llm.prompts import Prompt, Reply, ToolRequest
-from talkgauge_judge.llm.providers import Server, errors
+from talkgauge_judge.llm.providers import Began, Fallback, Server, errors
 from talkgauge_judge.settings import Settings
 
 _MARK = {"cache_control": {"type": "ephemeral"}}
+# Bedrock rejects it for some models, and Vertex unless an organisation's policy allows it.
+_NAMES_OF_THE_SCHEMA = {"output_config", "output_format", "structured_outputs", "structured"}
 
 
-class Provider:
+class Provider(providers.Provider):
+    """Asks through the Messages API."""
+
     def __init__(self, server: Server, settings: Settings) -> None:
-        self._effort = {"effort": settings.judge_effort} if settings.judge_effort else {}
+        super().__init__()
+        self._effort = settings.judge_effort
+        tier = settings.judge_tier
+        self._headers = {"X-Amzn-Bedrock-Service-Tier": tier} if tier else {}
         self._client = _client(server, settings)
-        # ANTHROPIC_CUSTOM_HEADERS may hold secrets that are meant for another server.
+        # ANTHROPIC_CUSTOM_HEADERS may hold secrets that are meant for another server. The SDK has
+        # no public way to refuse them.
         self._client._custom_headers = {}
 
-    async def send(self, model: str, prompt: Prompt, began: Callable[[], None] | None) -> Reply:
-        # The SDK's plain `post` gives dicts. Its typed replies would double our CPU time.
-        body = self._body(model, prompt)
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _send(
+        self, model: str, prompt: Prompt, fallbacks: Fallback, began: Began | None
+    ) -> Reply:
+        body = self._body(model, prompt, fallbacks)
         try:
-            if began is None:
-                return _reply(await self._client.post("/v1/messages", body=body, cast_to=object))
-            events = await self._client.post(
+            # The SDK's plain `post` gives dicts. Its typed replies take far more CPU time.
+            answer: Any = await self._client.post(
                 "/v1/messages",
-                body=body | {"stream": True},
+                body=body | {"stream": True} if began else body,
+                options={"headers": self._headers},
                 cast_to=object,
-                stream=True,
+                stream=began is not None,
                 stream_cls=anthropic.AsyncStream[object],
             )
-            async with events:
-                return _reply(await _assemble(events, began))
+            if began:
+                async with answer as events:
+                    answer = await _assemble(events, began)
+            reply = _reply(answer)
         except anthropic.APIStatusError as error:
             raise errors.refusal(error.status_code, error.body, error.response.headers) from None
         except (anthropic.APIConnectionError, httpx2.TransportError):
@@ -48,20 +62,17 @@ class Provider:
             raise errors.Refusal(ERROR_CODE_NOT_CONFIGURED, reason) from None
         except (LookupError, TypeError, AttributeError, ValueError):
             raise errors.malformed() from None
+        reply.schema_enforced = Fallback.NO_SCHEMA not in fallbacks
+        return reply
 
-    async def close(self) -> None:
-        await self._client.close()
+    def _remedies(self, refusal: errors.Refusal, prompt: Prompt) -> list[Fallback]:
+        return [Fallback.NO_SCHEMA] if refusal.parameters & _NAMES_OF_THE_SCHEMA else []
 
-    def _body(self, model: str, prompt: Prompt) -> dict[str, Any]:
+    def _body(self, model: str, prompt: Prompt, fallbacks: Fallback) -> dict[str, Any]:
         prefix = prompt.prefix
         blocks = [
             {"type": "text", "text": text, **(_MARK if marked else {})}
-            for text, marked in (
-                (prefix.background, prompt.cache_background),
-                (prefix.material, prompt.cache_material),
-                (prompt.question, False),
-            )
-            if text
+            for text, marked in prompt.parts
         ]
         messages: list[dict[str, Any]] = [{"role": "user", "content": blocks}]
         for step in prompt.steps:
@@ -73,14 +84,17 @@ class Provider:
                 results[-1] |= _MARK
             messages.append({"role": "assistant", "content": step.reply.message})
             messages.append({"role": "user", "content": results})
-        shape = {"type": "json_schema", "schema": prefix.schema}
         body = {
             "model": model,
             "max_tokens": prompt.max_tokens,
             "system": prefix.system,
             "messages": messages,
-            "output_config": {"format": shape, **self._effort},
         }
+        output: dict[str, Any] = {"effort": self._effort} if self._effort else {}
+        if Fallback.NO_SCHEMA not in fallbacks:
+            output["format"] = {"type": "json_schema", "schema": prefix.schema}
+        if output:
+            body["output_config"] = output
         if prefix.tools:
             body["tools"] = [
                 {"name": t.name, "description": t.description, "input_schema": t.parameters}
@@ -113,7 +127,7 @@ def _client(
     return anthropic.AsyncAnthropic(base_url=url, api_key=server.key or "none", **common)
 
 
-async def _assemble(events: Any, began: Callable[[], None]) -> dict[str, Any]:
+async def _assemble(events: Any, began: Began) -> dict[str, Any]:
     """A streamed message, as it would have come whole. Only a reply without tools is streamed."""
     message: dict[str, Any] = {}
     text = []
