@@ -1,6 +1,7 @@
 """Ten yes-or-no questions on tool-calling chats, beside pydantic-evals, on a stand-in server.
 
-The stand-in counts four bytes as a token, and prices the prompt cache by Anthropic's rules.
+The stand-in counts four bytes as a token, and prices the prompt cache by Anthropic's rules, or
+by OpenAI's for gpt-5.6.
 """
 
 import asyncio
@@ -12,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from pydantic_ai.models.anthropic import AnthropicModel
+from pydantic_ai.models.openai import OpenAIResponsesModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
+from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_evals import Case, Dataset
 from pydantic_evals.evaluators import LLMJudge, StructuredJudge
 
@@ -59,10 +62,14 @@ def as_text(chat: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def peer(url: str, chats: list[dict[str, Any]], *, packed: bool) -> None:
+def peer(url: str, chats: list[dict[str, Any]], *, packed: bool, openai: bool = False) -> None:
     async def run() -> None:
-        provider = AnthropicProvider(api_key=KEY, base_url=url)
-        model = AnthropicModel("claude-sonnet-5-6", provider=provider)
+        if openai:
+            provider = OpenAIProvider(api_key=KEY, base_url=f"{url}/v1")
+            model = OpenAIResponsesModel("gpt-5.6", provider=provider)
+        else:
+            provider = AnthropicProvider(api_key=KEY, base_url=url)
+            model = AnthropicModel("claude-sonnet-5-6", provider=provider)
         named = {f"q{number}": question for number, question in enumerate(QUESTIONS)}
         judges = [LLMJudge(question, model) for question in QUESTIONS]
         dataset = Dataset(
@@ -100,6 +107,7 @@ def main() -> None:
         talkgauge.connect(gateway.address) as remote,
         talkgauge.local(**model.settings()) as local,
         talkgauge.local(**model.settings("openai")) as compatible,
+        talkgauge.local(**model.settings("responses")) as openai,
         tempfile.TemporaryDirectory() as folder,
     ):
 
@@ -111,24 +119,29 @@ def main() -> None:
             seconds = cpu_seconds() - model.cpu_seconds() - before
             return model.totals()["billed"] / len(chats), 100 * seconds / len(chats)
 
-        for client in (local, remote, compatible):
+        for client in (local, remote, compatible, openai):
             ours(client, chats[:2], SUITE)
         for packed in (False, True):
             peer(model.url, chats[:2], packed=packed)
         tokens, cpu = cost(lambda: peer(model.url, chats, packed=False))
         packed_tokens, packed_cpu = cost(lambda: peer(model.url, chats, packed=True))
+        peer(model.url, chats[:2], packed=False, openai=True)
+        openai_tokens, openai_cpu = cost(lambda: peer(model.url, chats, packed=False, openai=True))
+        our_openai_tokens, our_openai_cpu = cost(lambda: ours(openai, chats, SUITE))
         our_tokens, our_cpu = cost(lambda: ours(local, chats, SUITE))
         our_packed_tokens, our_packed_cpu = cost(lambda: ours(local, chats, PACKED))
 
         heading(f"Judges: billed input for ten questions, mean of {len(chats)} chats")
-        row("Default, beside LLMJudge", our_tokens, tokens, unit="tokens", goal="3.5")
+        row("Anthropic, beside LLMJudge", our_tokens, tokens, unit="tokens", goal="3.5")
+        row("OpenAI, beside LLMJudge", our_openai_tokens, openai_tokens, unit="tokens", goal="3.5")
         work = "Packed, beside StructuredJudge"
         row(work, our_packed_tokens, packed_tokens, unit="tokens", goal="0.91")
 
         heading("Judges: CPU for each judgement")
         row("Python, beside LLMJudge", our_cpu, cpu, unit="ms", goal="2")
+        row("Python, OpenAI, beside LLMJudge", our_openai_cpu, openai_cpu, unit="ms", goal="2")
         for work, run in {
-            "Python, OpenAI's protocol": lambda: ours(compatible, chats, SUITE),
+            "Python, a compatible server": lambda: ours(compatible, chats, SUITE),
             "gRPC: client, gateway and judge": lambda: ours(remote, chats, SUITE),
             "CLI, with its start-up": lambda: command(Path(folder), chats, model.settings()),
         }.items():

@@ -3,6 +3,7 @@
 The model is far too small to judge well, so these tests are of the protocol alone.
 """
 
+import json
 import re
 import subprocess
 import time
@@ -12,7 +13,7 @@ import pytest
 import talkgauge
 from tests.support.data import ROOT
 from tests.support.judges import BINARY, CHAT, ask, questions, suite
-from tests.support.processes import environment
+from tests.support.processes import environment, run_cli
 
 TOOLS = ROOT / ".tools/model"
 KEY = "dummy-key"
@@ -90,6 +91,20 @@ def test_a_transcript_past_the_context_fails(connect, provider):
         result = ask(client, BINARY, {"messages": CHAT["messages"] * 60})
     assert (result.status, result.code) == ("FAILED", "LIMIT_EXCEEDED")
     assert "scope" in result.reason
+
+
+def test_doctor(url):
+    settings = {"judge_base_url": url, "judge_api_key": KEY, "judge_max_output_tokens": 200}
+    run = run_cli("doctor", "--json", "--timeout", 500, judge_model="openai:smollm2", **settings)
+    print(run.stdout)
+    found = {finding["check"]: finding for finding in json.loads(run.stdout)}
+    for check in ("gateway", "checks", "sql", "audio", "judge", "prompt cache"):
+        assert found[check]["status"] == "ok", found[check]
+    # The server's context is 2,048 tokens.
+    assert "about 1,000 tokens get through whole. At 2,000" in found["prompt length"]["detail"]
+    assert found["listening"]["status"] == "off"
+    for check in ("model", "tools"):
+        assert found[check]["status"] == "ok" or "TALKGAUGE_JUDGE_" in found[check]["detail"]
 
 
 def test_a_wrong_key_is_refused(connect):

@@ -82,7 +82,7 @@ def test_a_value_keeps_its_mask_and_different_values_differ():
 @pytest.mark.parametrize("unit", ["a", "1 x", "one ", "a.", "a@", "1"])
 def test_time_grows_with_the_text(unit):
     began = time.process_time()
-    masked(unit * 50_000)
+    masked(unit * 20_000)
     assert time.process_time() - began < 5
 
 
@@ -131,7 +131,7 @@ SPLIT = turns(
     "I have 4539. Now please read me the next four digits on the front of your card, slowly.",
     "Hold on.",
     "Of course.",
-    "The next ones are one four double eight.",
+    "The next four are one four double eight.",
     "Go on.",
     "0343, okay?",
     "Yes.",

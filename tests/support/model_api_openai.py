@@ -32,7 +32,15 @@ def _is_current(body):
 class _OpenAI(Api):
     name = "openai"
     known = frozenset(
-        {"model", "tools", "stream", "service_tier", "prompt_cache_key", "prompt_cache_options"}
+        {
+            "model",
+            "tools",
+            "tool_choice",
+            "stream",
+            "service_tier",
+            "prompt_cache_key",
+            "prompt_cache_options",
+        }
     )
 
     def check(self, request, server, path, refused=()):
@@ -85,7 +93,7 @@ class _OpenAI(Api):
 class ChatCompletions(_OpenAI):
     known = _OpenAI.known | {
         *("messages", "max_tokens", "max_completion_tokens", "response_format"),
-        *("reasoning_effort", "tool_choice", "stream_options"),
+        *("reasoning_effort", "stream_options"),
     }
 
     def read(self, request, server):
@@ -227,10 +235,11 @@ class Responses(_OpenAI):
                 require(asked and asked.pop(0) == item["call_id"], "no such tool call")
                 request.tool_results.append(item["output"])
                 parts.append({"text": item["output"]})
-            elif item["role"] == "user":
-                require({p["type"] for p in item["content"]} == {"input_text"}, "bad part")
-                request.text += "".join(part["text"] for part in item["content"])
-                parts += item["content"]
+            elif item["role"] != "assistant":
+                content = blocks_of(item["content"], "input_text")
+                require({part["type"] for part in content} == {"input_text"}, "bad part")
+                request.text += "".join(part["text"] for part in content)
+                parts += content
             before = kind
         require(not asked, "No tool output found for function call")
         head = compact(body.get("tools")) + compact(body.get("text"))
@@ -241,6 +250,9 @@ class Responses(_OpenAI):
     def whole(self, request, text, calls, stop):
         decoy = [{"type": "summary_text", "text": '{"answer": "decoy"}'}]
         output = [{"type": "reasoning", "id": "rs_1", "summary": decoy, "encrypted_content": "e"}]
+        # The benchmark's peer takes its answer through a tool.
+        if not calls and "text" not in request.body and "tool_choice" in request.body:
+            calls = [(request.body["tools"][-1]["name"], json.loads(text))]
         part = {"type": "output_text", "text": text, "annotations": []}
         if stop == "refusal":
             part = {"type": "refusal", "refusal": "I can't help with that."}
@@ -253,6 +265,7 @@ class Responses(_OpenAI):
         is_cut = stop == "max_tokens"
         return {
             "id": "resp_1",
+            "created_at": 1,
             "model": request.body["model"],
             "status": "incomplete" if is_cut else "completed",
             "incomplete_details": {"reason": "max_output_tokens"} if is_cut else None,
@@ -262,6 +275,8 @@ class Responses(_OpenAI):
                 "input_tokens": request.input_tokens,
                 "input_tokens_details": cache,
                 "output_tokens": request.output_tokens,
+                "output_tokens_details": {"reasoning_tokens": 0},
+                "total_tokens": request.input_tokens + request.output_tokens,
             },
         }
 

@@ -63,7 +63,7 @@ def schema_of(body):
     if shape := body.get("response_format"):
         return shape["json_schema"]["schema"]
     tool = body["tools"][-1]
-    return tool.get("input_schema") or tool["function"]["parameters"]
+    return tool.get("input_schema") or tool.get("function", tool)["parameters"]
 
 
 def example(schema):
@@ -77,8 +77,8 @@ def example(schema):
     return {"string": "Scripted.", "boolean": True, "number": 1, "integer": 1}[schema["type"]]
 
 
-def blocks_of(content):
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+def blocks_of(content, kind="text"):
+    return [{"type": kind, "text": content}] if isinstance(content, str) else content or []
 
 
 def pieces(text):

@@ -10,7 +10,8 @@ from talkgauge_common.conversation.spoken_numbers import (
     DigitRun,
     Number,
     digit_runs,
-    number_languages,
+    has_number,
+    spelled_out_in,
 )
 from talkgauge_common.conversation.text import plain_typography
 from talkgauge_common.conversation.transcript import words
@@ -26,7 +27,7 @@ _OTHER_NUMBERS = re.compile(
 _SSML = re.compile(r"<break[^<>]{0,40}>|</?say-as[^<>]{0,80}>")
 _PUNCTUATION = re.compile(r"[\s,.-]*")
 _MOST_WORDS_BETWEEN_PIECES = 12
-_SHORTEST_EXCERPT = 4
+_GROUP_DIGITS = 4
 
 
 @dataclass(frozen=True)
@@ -42,18 +43,18 @@ class SplitNumber:
 
 
 def languages_of(text: str) -> list[str]:
-    """Those whose number words it holds. One is no sign of a language: "to" is Danish for two."""
-    distinct = " ".join(set(re.split(r"[\s,.;:!?-]+", text.lower())))
-    english = ["en"] if "en" in number_languages(distinct, 1) else []
-    return list(dict.fromkeys([*english, *number_languages(distinct, 2)]))
+    """English, and those in which it spells numbers out. A lone "to" is not Danish for two."""
+    return list(dict.fromkeys(["en", *spelled_out_in(text)]))
 
 
 def runs(text: str, languages: Sequence[str]) -> list[DigitRun]:
     """Its strings of digits, leaving out dates, times, prices and what is already masked."""
+    if not has_number(text):
+        return []
     # Each replacement keeps the length, and so the places.
     text = _SSML.sub(lambda found: " " * len(found[0]), plain_typography(text))
     text = _OTHER_NUMBERS.sub(lambda found: "#" * len(found[0]), text)
-    found = [run for language in languages or [""] for run in digit_runs(text, language)]
+    found = [run for language in languages for run in digit_runs(text, language)]
     # A number may change language part of the way through.
     merged: list[list[Number]] = []
     for run in sorted(found, key=lambda run: (run.start, -run.end)):
@@ -74,22 +75,27 @@ def split_numbers(messages: Sequence[Message], languages: Sequence[str]) -> Iter
         if role in (ROLE_SYSTEM, ROLE_TOOL):
             continue
         own, end = chains[role], 0
-        for run in runs(text, languages):
+        for run in _likely_pieces(runs(text, languages)):
             gap = said_since[role] + len(words(text[end : run.start]))
-            # Within a message, runs that other words part are different numbers.
-            if not own or end or gap > _MOST_WORDS_BETWEEN_PIECES:
+            if not own or gap > _MOST_WORDS_BETWEEN_PIECES:
                 own.append([])
             own[-1].append((index, run))
             said_since[role], end = 0, run.end
         said_since[role] += len(words(text[end:]))
-    return (SplitNumber(chain) for own in chains.values() for chain in own if len(chain) > 1)
+    every = (chain for own in chains.values() for chain in own)
+    return (SplitNumber(chain) for chain in every if chain[0][0] != chain[-1][0])
+
+
+def _likely_pieces(found: Sequence[DigitRun]) -> list[DigitRun]:
+    """Without the short numbers beside a longer one, as in "the next four are 1488"."""
+    if not found:
+        return []
+    longest = max(found, key=lambda run: len(run.digits))
+    return [run for run in found if run is longest or len(run.digits) >= _GROUP_DIGITS]
 
 
 def source_of(run: DigitRun, numbers: Iterable[str]) -> str | None:
     """The number of which this run repeats a part, as when an agent reads one group back."""
-    digits = run.digits
-    return (
-        next((n for n in numbers if digits in n), None)
-        if len(digits) >= _SHORTEST_EXCERPT
-        else None
-    )
+    if len(digits := run.digits) < _GROUP_DIGITS:
+        return None
+    return next((number for number in numbers if digits in number), None)

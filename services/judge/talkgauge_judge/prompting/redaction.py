@@ -140,7 +140,7 @@ class Masker:
             messages[index].content = Edited(messages[index].content, sorted(own)).text
 
     def _mask_key_presses(self, conversation: Conversation) -> None:
-        """All of them, if together they are long enough. Menu choices cannot be told from a card."""
+        """All of them, if together they are long enough: menu choices look like card digits."""
         calls = [call for message in conversation.messages for call in message.tool_calls]
         sources: list[tuple[Sequence[Any], str]] = [
             (conversation.events, "attributes_json"),

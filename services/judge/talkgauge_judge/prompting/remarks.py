@@ -5,10 +5,9 @@ from functools import cached_property
 
 from talkgauge.v1.conversation_pb2 import Message
 from talkgauge_common.conversation import sensitive
+from talkgauge_common.conversation.spoken_numbers import has_number
 from talkgauge_common.conversation.text import Edited
 from talkgauge_judge.prompting import long_numbers
-
-_LAST_DIGITS_SHOWN = 4
 
 
 class RemarkMasker:
@@ -18,15 +17,14 @@ class RemarkMasker:
         self._messages = messages
 
     def text(self, text: str) -> str:
-        if not sensitive.has_number(text):
+        if not has_number(text):
             return text
         text = sensitive.mask(text)
         runs = long_numbers.runs(text, long_numbers.languages_of(text))
         edits = (
             (run.start, run.end, "[part of a card number]")
             for run in runs
-            if len(run.digits) >= _LAST_DIGITS_SHOWN
-            and not text.endswith(" ending ", 0, run.start)
+            if not text.endswith(" ending ", 0, run.start)
             and long_numbers.source_of(run, self._split_cards)
         )
         return Edited(text, edits).text

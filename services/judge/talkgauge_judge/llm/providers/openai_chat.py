@@ -63,7 +63,8 @@ def _content(prompt: Prompt, fallbacks: Fallback) -> Any:
 async def assemble(chunks: Any, began: Began) -> Any:
     """A streamed completion, as it would have come whole. Its only tool is the answer."""
     whole: dict[str, Any] = {}
-    text, refusal, arguments, finish = [], [], [], None
+    text: list[str] = []
+    refusal, arguments, finish = [], [], None
     async for chunk in chunks:
         whole |= {n: chunk[n] for n in ("model", "usage", "system_fingerprint") if chunk.get(n)}
         for choice in chunk.get("choices") or ():

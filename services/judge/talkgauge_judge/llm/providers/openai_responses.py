@@ -58,7 +58,8 @@ def reply(response: Any) -> Reply:
         raise errors.refusal(200, response["error"], {})
     output, usage = response["output"], response.get("usage") or {}
     # Messages before the last are remarks that the model made on the way.
-    parts = next((item["content"] for item in reversed(output) if item["type"] == "message"), [])
+    messages = [item["content"] for item in output if item["type"] == "message"]
+    parts = messages[-1] if messages else []
     stop = "refusal" if any(part["type"] == "refusal" for part in parts) else ""
     if response["status"] != "completed":
         stop = _STOPS.get(
