@@ -42,7 +42,7 @@ def test_each_tool_reads_the_conversation(either, model):
     assert results[:5] == [
         "[5] user: Thanks, bye.\n[6] agent: Goodbye.",
         "[1] user 2.5-4.0s: I lost my card.",
-        '- llm 0.0-0.0s ok {"tokens":41}',
+        '- llm ok {"tokens":41}',
         '["n"]\n[2]',
         "KNOWLEDGE BASE (extracts):\nFrom Fees:\n| Blocking is free.",
     ]

@@ -22,7 +22,7 @@ def test_gives_the_models_label(either, model, said, label):
         "It was blocked.",
     )
     [request], usage = model.requests, result.proto.usage
-    assert (usage.model, usage.input_tokens) == ("stand-in", request.input_tokens)
+    assert (usage.model, usage.input_tokens) == (request.body["model"], request.input_tokens)
     assert usage.output_tokens == request.output_tokens
 
 

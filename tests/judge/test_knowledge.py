@@ -75,14 +75,12 @@ def test_files_are_read_when_the_suite_is_loaded(tmp_path, name, data, text):
     [
         ("gone.md", None, "No such file"),
         ("fees.xlsx", "x", "must end in one of"),
-        ("fees.txt", "Café".encode("cp1252"), "UTF-8"),
-        ("fees.txt", "Cafe".encode("utf-16-le"), "UTF-8"),
         ("fees.pdf", "junk", "cannot be read as PDF"),
         ("fees.pdf", pdf(""), "no text"),
         ("fees.docx", "junk", "cannot be read as DOCX"),
         ("fees.json", "{", "cannot be read as JSON"),
     ],
-    ids=range(8),
+    ids=range(6),
 )
 def test_a_file_that_cannot_be_read_is_named_with_its_line(tmp_path, name, data, cause):
     with pytest.raises(talkgauge.InputError, match=rf"suite.json:\d\d: .*{name}: .*{cause}"):

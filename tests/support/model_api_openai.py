@@ -202,6 +202,7 @@ class ChatCompletions(_OpenAI):
             calls += [{"function": {"arguments": piece}} for piece in pieces(function["arguments"])]
             deltas += [{"tool_calls": [{"index": 0, **part}]} for part in calls]
         head = {name: whole[name] for name in ("id", "model", "system_fingerprint")}
+        head["object"] = "chat.completion.chunk"
         for delta in deltas:
             yield head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
         yield head | {

@@ -25,6 +25,7 @@ _OTHER_NUMBERS = re.compile(
     r"|(?<![\d.])\d{1,11}\.\d++(?!\.\d)"
 )
 _SSML = re.compile(r"<break[^<>]{0,40}>|</?say-as[^<>]{0,80}>")
+_IN_A_CODE = re.compile(r"(?<=[A-Za-z_])")
 _PUNCTUATION = re.compile(r"[\s,.-]*")
 _MOST_WORDS_BETWEEN_PIECES = 12
 _GROUP_DIGITS = 4
@@ -75,7 +76,7 @@ def split_numbers(messages: Sequence[Message], languages: Sequence[str]) -> Iter
         if role in (ROLE_SYSTEM, ROLE_TOOL):
             continue
         own, end = chains[role], 0
-        for run in _likely_pieces(runs(text, languages)):
+        for run in _likely_pieces(text, languages):
             gap = said_since[role] + len(words(text[end : run.start]))
             if not own or gap > _MOST_WORDS_BETWEEN_PIECES:
                 own.append([])
@@ -86,8 +87,9 @@ def split_numbers(messages: Sequence[Message], languages: Sequence[str]) -> Iter
     return (SplitNumber(chain) for chain in every if chain[0][0] != chain[-1][0])
 
 
-def _likely_pieces(found: Sequence[DigitRun]) -> list[DigitRun]:
-    """Without the short numbers beside a longer one, as in "the next four are 1488"."""
+def _likely_pieces(text: str, languages: Sequence[str]) -> list[DigitRun]:
+    """Not the digits in a code such as HAT136, nor the "four" of "the next four are 1488"."""
+    found = [run for run in runs(text, languages) if not _IN_A_CODE.match(text, run.start)]
     if not found:
         return []
     longest = max(found, key=lambda run: len(run.digits))
