@@ -32,6 +32,7 @@ _ATTENTION_LEAD_SECONDS = 0.1
 """Whisper attends to a word about this long before it is said."""
 _FIRST_WORD_SECONDS = 0.6
 _QUIET_PEAK = 0.1
+_FEW_TOKENS = 12
 # Whisper's authors take a window for silence when both of these are passed.
 _NO_SPEECH_PROBABILITY, _DOUBTFUL_LOG_PROBABILITY = 0.6, -1.0
 
@@ -64,14 +65,16 @@ class Whisper:
         states = _stack([self._encode(sound, len(sound) // HOP + FPS) for sound in sounds])
         language = language or self._detect(states, sounds)
         found = self._decode(states, sounds, language)
-        for index, sound in enumerate(sounds):
-            if _has_derailed(found[index]):
-                states = _stack([self._encode(sound, _FULL_FRAMES)])
-                [words] = self._decode(states, [sound], language, no_repeat_ngram_size=4)
-                found[index] = (
-                    [w for w in words if _takes_time(w)] if _has_derailed(words) else words
-                )
-        return found, language
+        return [
+            self._again(sound, language) if words is None or _has_derailed(words) else words
+            for sound, words in zip(sounds, found, strict=True)
+        ], language
+
+    def _again(self, sound: Floats, language: str) -> list[Word]:
+        """With the 30 s that Whisper is used to, and no way to loop."""
+        states = _stack([self._encode(sound, _FULL_FRAMES)])
+        words = self._decode(states, [sound], language, no_repeat_ngram_size=4)[0] or []
+        return list(filter(_takes_time, words)) if _has_derailed(words) else words
 
     def _encode(self, sound: Floats, frames: int) -> Floats:
         """One window at a time, as a batch would be padded to its longest and spill the cache."""
@@ -94,7 +97,8 @@ class Whisper:
 
     def _decode(
         self, states: Any, sounds: Sequence[Floats], language: str, **search: int
-    ) -> list[list[Word]]:
+    ) -> list[list[Word] | None]:
+        """None for a window whose text never ends."""
         task = (language, "transcribe") if self._model.is_multilingual else ()
         start = [self._special[name] for name in ("startoftranscript", *task)]
         pace = _MOST_TOKENS_PER_SECOND.get(language, _MOST_IN_OTHER_LANGUAGES)
@@ -110,16 +114,21 @@ class Whisper:
             **search,
         )
         texts = [
-            [] if _is_silence(result) else [i for i in result.sequences_ids[0] if i < self._end]
+            []
+            if _is_silence(result) or len(result.sequences_ids[0]) >= most
+            else [i for i in result.sequences_ids[0] if i < self._end]
             for result in results
         ]
+        unwritten: list[list[Word] | None] = [
+            None if len(result.sequences_ids[0]) >= most else [] for result in results
+        ]
         if not any(texts):
-            return [[] for _ in texts]
+            return unwritten
         frames = [len(sound) // HOP for sound in sounds]
         paths = self._model.align(states, start, [ids or [0] for ids in texts], frames)
         return [
-            self._words(ids, path.alignments, language) if ids else []
-            for ids, path in zip(texts, paths, strict=True)
+            self._words(ids, path.alignments, language) if ids else otherwise
+            for ids, path, otherwise in zip(texts, paths, unwritten, strict=True)
         ]
 
     def _words(self, ids: list[int], path: list[tuple[int, int]], language: str) -> list[Word]:
@@ -145,8 +154,11 @@ def _stack(encoded: Sequence[Floats]) -> Any:
 
 
 def _is_silence(result: Any) -> bool:
-    doubtful: bool = result.scores[0] < _DOUBTFUL_LOG_PROBABILITY
-    return doubtful and result.no_speech_prob > _NO_SPEECH_PROBABILITY
+    """Noise that passed for speech gives a few doubtful words. Hard speech gives many."""
+    count = len(result.sequences_ids[0])
+    # The score is a mean that does not count the closing token.
+    doubtful: bool = result.scores[0] * count / (count + 1) < _DOUBTFUL_LOG_PROBABILITY
+    return doubtful and (count < _FEW_TOKENS or result.no_speech_prob > _NO_SPEECH_PROBABILITY)
 
 
 def _takes_time(word: Word) -> bool:
