@@ -81,7 +81,7 @@ class Provider(ABC):
             try:
                 reply = await self._send(model, prompt, fallbacks, accepted if began else None)
             except Refusal as refusal:
-                untried = (f for f in self._remedies(refusal, prompt) if f not in fallbacks)
+                untried = (f for f in self._remedies(refusal) if f not in fallbacks)
                 remedy = next(untried, None)
                 # A server that rejects one question's exact schema may still take the usual one.
                 if not remedy or (prompt.exact_schema and remedy == Fallback.NO_SCHEMA):
@@ -101,5 +101,5 @@ class Provider(ABC):
         """Make one request."""
 
     @abstractmethod
-    def _remedies(self, refusal: Refusal, prompt: Prompt) -> list[Fallback]:
+    def _remedies(self, refusal: Refusal) -> list[Fallback]:
         """What might get past this refusal, the likeliest first."""

@@ -65,7 +65,7 @@ class Provider(providers.Provider):
         reply.schema_enforced = Fallback.NO_SCHEMA not in fallbacks
         return reply
 
-    def _remedies(self, refusal: errors.Refusal, prompt: Prompt) -> list[Fallback]:
+    def _remedies(self, refusal: errors.Refusal) -> list[Fallback]:
         return [Fallback.NO_SCHEMA] if refusal.parameters & _NAMES_OF_THE_SCHEMA else []
 
     def _body(self, model: str, prompt: Prompt, fallbacks: Fallback) -> dict[str, Any]:

@@ -95,7 +95,7 @@ class Provider(providers.Provider):
         reply.schema_enforced = Fallback.NO_SCHEMA not in fallbacks or "tool_choice" in body
         return reply
 
-    def _remedies(self, refusal: errors.Refusal, prompt: Prompt) -> list[Fallback]:
+    def _remedies(self, refusal: errors.Refusal) -> list[Fallback]:
         named = refusal.parameters
         if self._platform:
             # Azure lacks Responses in some regions, and for some models.
