@@ -26,7 +26,9 @@ _SHORTEST_GAP_FRAMES = 20
 _SHORTEST_SPEECH_FRAMES = 10
 """No word is shorter."""
 _SURE_LOG_ODDS = 2.5
-"""Speech starts only if it will reach 92%, so that a doubtful noise starts nothing."""
+"""Only speech that reaches 92% starts a stretch or bridges a gap. Noise and breath seldom do."""
+_START_LOG_ODDS, _END_LOG_ODDS = -0.8, -0.3
+"""The edges of such speech: 31% and 43%. An end needs more, as a breath often follows it."""
 _MUSIC_LOG_ODDS = 1.0
 """Music starts above 73% and ends under 27%, so that a rest does not end it."""
 
@@ -109,10 +111,12 @@ def _decide(odds: Floats, states: NDArray[np.int64], labels: Labels) -> None:
             for i in range(FRAMES_PER_STEP):
                 if hold:
                     hold -= 1
-                elif speech and ahead[0, i] < 0 and _highest(ahead, i, _SHORTEST_GAP_FRAMES) < 0:
-                    speech, hold = 0, _SHORTEST_GAP_FRAMES - 1
-                elif not speech and ahead[0, i] > 0 and _highest(ahead, i, _KNOWN) > _SURE_LOG_ODDS:
-                    speech, hold = 1, _SHORTEST_SPEECH_FRAMES - 1
+                elif speech and ahead[0, i] < _END_LOG_ODDS:
+                    if _highest(ahead, i, _SHORTEST_GAP_FRAMES) < _SURE_LOG_ODDS:
+                        speech, hold = 0, _SHORTEST_GAP_FRAMES - 1
+                elif not speech and ahead[0, i] > _START_LOG_ODDS:
+                    speech = _highest(ahead, i, _KNOWN) > _SURE_LOG_ODDS
+                    hold = speech * (_SHORTEST_SPEECH_FRAMES - 1)
                 label = SPEECH if speech else MUSIC if music else NEITHER
                 labels[step * FRAMES_PER_STEP + i, channel] = label
         states[channel] = speech, hold, music
