@@ -33,11 +33,13 @@ import psutil
 import uvloop
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
+import talkgauge
 from benchmarks.measure import heading, row
 from talkgauge.results.evaluation import Evaluation
-from talkgauge.v1.evaluator_pb2 import ResultRecord
+from talkgauge_monitor.settings import Settings
 from talkgauge_monitor.store import columns
-from talkgauge_monitor.store.schema import BLOCK_SIZE, pack, unpack
+from talkgauge_monitor.store.database import Database
+from talkgauge_monitor.store.schema import BLOCK_SIZE, pack
 from tests.support.data import DATA, ROOT
 from tests.support.ports import reserved_address
 from tests.support.processes import Server
@@ -68,7 +70,7 @@ def count(database: Path, table: str) -> int:
 
 
 def wait_for(database: Path, table: str, rows: int) -> None:
-    wait_until(lambda: count(database, table) >= rows, 120)
+    wait_until(lambda: count(database, table) >= rows, 400)
 
 
 def traced_call(number: int) -> list[bytes]:
@@ -190,8 +192,7 @@ def fill(database: Path, templates: list[Evaluation], total: int, now: float) ->
     blocks, apart = -(-total // BLOCK_SIZE), 30 * DAY / (total + BLOCK_SIZE)
     with closing(sqlite3.connect(database)) as db, db:
         db.executescript(
-            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; DELETE FROM parts;"
-            " DELETE FROM results; DELETE FROM conversations; DELETE FROM blocks;"
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
             " CREATE TEMP TABLE block (n INTEGER PRIMARY KEY, record BLOB)"
         )
         db.executemany("INSERT INTO block VALUES (?, ?)", enumerate(map(pack, records)))
@@ -231,25 +232,29 @@ def million(folder: Path) -> None:
         }
         for word in words.split()
     ]
-    metrics += [{"name": f"words_{n}", "check": {"words_per_message": {}}} for n in range(5)]
-    suite, database = json.dumps({"metrics": metrics}), folder / "calls.db"
-    with monitor(folder, suite) as (_, client):
-        for number, chat in enumerate(pool := chats()[:50]):
-            client.post("/v1/conversations", json=chat | {"id": str(number)}).raise_for_status()
-        wait_for(database, "results", len(pool))
-    with closing(sqlite3.connect(database)) as db:
-        stored = db.execute("SELECT record FROM results").fetchall()
-    templates = [Evaluation.from_record(unpack(data, ResultRecord)) for (data,) in stored]
+    metrics += [
+        {"name": key, "check": {"metadata_field": {"key": key, "type": "float"}}} for key in "abcde"
+    ]
+    choose, suite = random.Random(1), json.dumps({"metrics": metrics})
+    pool = [chat | {"metadata": {key: choose.random() for key in "abcde"}} for chat in chats()[:50]]
+    with talkgauge.local() as local:
+        templates = list(local.evaluate_many(pool, {"name": "default", "metrics": metrics}))
+    assert all(result.value is not None for result in templates[0])
+    database = folder / "calls.db"
+    with closing(Database(Settings(monitor_database=f"sqlite:///{database}"))) as empty:
+        asyncio.run(empty.migrate())
     views = {
         "the 30-day trend of all 15 metrics by version": "/v1/trends?days=30&split=version",
         "the worst calls": "/pages/calls",
-        "the worst calls by one metric": "/pages/calls?metric=words_0",
+        "the worst calls by one metric": "/pages/calls?metric=a",
     }
     for total in (10_000, 1_000_000):
         (own := folder / str(total)).mkdir()
         fill(Path(shutil.copy(database, own)), templates, total, time.time())
         with monitor(own, suite) as (server, client):
             at = f"{count(own / 'calls.db', 'results'):,} calls"
+            # The monitor reads its newest block as it starts.
+            wait_until(lambda: psutil.Process(server.process.pid).cpu_percent(1) < 2, 120)
             for view, path in views.items():
                 began, before = time.perf_counter(), server.cpu_seconds()
                 client.get(path).raise_for_status()

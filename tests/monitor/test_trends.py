@@ -35,6 +35,7 @@ def made_up(count):
 async def filled(start, store, monkeypatch):
     """Small blocks, so that some are built, one has changed since, and one never was."""
     monkeypatch.setattr(blocks, "BLOCK_SIZE", 32)
+    monkeypatch.setattr(blocks, "_PIECE_SIZE", 8)
     monitor, calls = await start([POLITE, RATED, TOPIC]), made_up(150)
     for each in calls:
         await monitor.monitor.intake.add(intake.read_conversation(each))
@@ -90,6 +91,10 @@ async def test_points_and_their_calls(filled):
         rating(c) for c in calls if c["start_unix_seconds"] < T0 + DAY and rating(c) is not None
     ]
     assert means["values"][0] == pytest.approx(statistics.mean(first))
+
+    kindness = (await monitor.json("/v1/trends", **PERIOD, statistic="mean"))["metrics"][0]
+    early = [is_polite(each) for each in calls if each["start_unix_seconds"] < T0 + DAY]
+    assert kindness["lines"][0]["values"][0] == pytest.approx(statistics.mean(early))
 
     async def listed(**query):
         found = await monitor.json("/pages/calls", **PERIOD, limit=10, **query)

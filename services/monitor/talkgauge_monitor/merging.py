@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from talkgauge.inputs.formats import otlp
-from talkgauge.inputs.formats.parts import overlay
+from talkgauge.inputs.formats.overlay import overlay
 from talkgauge.v1.conversation_pb2 import CHANNEL_MIXED, Conversation, Recording, Span
 from talkgauge_monitor.store.reading import Stored
 from talkgauge_monitor.store.recordings import Recordings

@@ -96,6 +96,7 @@ class Monitor:
         for number, version in await self.database.read(blocks.stale):
             block = await self.database.read(blocks.build, number)
             await self.database.write(blocks.save, number, version, block)
+        await self.database.read(blocks.warm)
         await self.files.delete_unused()
 
     def _on_stored(self, delivery: Delivery) -> None:

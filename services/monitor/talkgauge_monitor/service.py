@@ -1,6 +1,7 @@
 """`talkgauge serve monitor`."""
 
 import asyncio
+import gc
 import signal
 import ssl
 import sys
@@ -32,6 +33,8 @@ async def serve(settings: Settings) -> None:
     async with monitor.opened():
         if not settings.gateway_address:
             await _warm_up(monitor)
+        # A full collection would walk all that was imported, while acknowledgements wait.
+        gc.freeze()
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)

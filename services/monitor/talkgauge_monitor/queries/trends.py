@@ -161,9 +161,8 @@ class _Sums:
             if kind.label and len(self._kinds) > _MOST_KINDS and kind not in self._kinds:
                 kind = msgspec.structs.replace(kind, label=_OTHER_LABELS)
             self._kinds[kind] += row
-        self._total += np.bincount(
-            cells, np.where(np.isnan(column.numbers), 0, column.numbers), width
-        )
+        values = np.where(np.isnan(column.values), 0, column.values)
+        self._total += values @ counts if column.by_kind else np.bincount(cells, values, width)
 
     def chart(
         self, name: str, statistic: str, percentiles: Callable[[str], Floats]
@@ -272,9 +271,10 @@ def _percentiles(scan: Scan, selection: Selection, grid: _Grid, name: str, rank:
     found: dict[int, list[Floats]] = defaultdict(list)
     for block, mask in selection.blocks(scan, *grid.columns, columns.metric_name(name)):
         if column := block.metric(name):
-            cells = grid.cells(block, mask & ~np.isnan(column.numbers))
+            numbers = column.numbers
+            cells = grid.cells(block, mask & ~np.isnan(numbers))
             for cell in np.flatnonzero(np.bincount(cells)[: grid.size]).tolist():
-                found[cell].append(column.numbers[cells == cell])
+                found[cell].append(numbers[cells == cell])
     values = np.full(grid.size, math.nan)
     for cell, pieces in found.items():
         values[cell] = np.percentile(np.concatenate(pieces), rank)

@@ -5,9 +5,12 @@ kept in advance could give no percentile and no split by a field that was not fo
 columns are only a cache: a block that has changed is read from its records until it is built again.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
+from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from talkgauge.v1.evaluator_pb2 import ResultRecord
 from talkgauge_monitor.store import columns
@@ -15,6 +18,7 @@ from talkgauge_monitor.store.columns import Block
 from talkgauge_monitor.store.database import insert_new
 from talkgauge_monitor.store.schema import BLOCK_SIZE, block_columns, blocks, results, unpack
 
+_PIECE_SIZE = 256
 _b, _k = blocks.c, block_columns.c
 _BUMP = update(blocks).where(_b.number == bindparam("which")).values(version=_b.version + 1)
 _DROP = delete(block_columns).where(_k.block == bindparam("which"))
@@ -39,13 +43,35 @@ def stale(db: Connection) -> list[tuple[int, int]]:
 
 
 def build(db: Connection, number: int) -> Block:
+    return _from_rows(_rows(db, number))
+
+
+def warm(db: Connection) -> None:
+    """Read the newest block, so that a page finds most of its pieces made."""
+    if (newest := db.scalar(select(func.max(_b.number)))) is not None:
+        _pieces(db, newest)
+
+
+def _pieces(db: Connection, number: int) -> list[Block]:
+    """A stale block in small pieces, newest first. Most are as they were at the last look."""
+    pieces = groupby(_rows(db, number), lambda row: row[0] // _PIECE_SIZE)
+    return [_remembered(tuple(rows)) for _, rows in pieces][::-1]
+
+
+def _rows(db: Connection, number: int) -> Iterable[Sequence[Any]]:
     first = number * BLOCK_SIZE
     own = results.c.conversation.between(first, first + BLOCK_SIZE - 1)
-    rows = db.execute(select(results).where(own).order_by(results.c.conversation))
+    return db.execute(select(results).where(own).order_by(results.c.conversation))
+
+
+def _from_rows(rows: Iterable[Sequence[Any]]) -> Block:
     return columns.build(
         (serial, started_at, received_at, unpack(record, ResultRecord))
         for serial, started_at, received_at, record in rows
     )
+
+
+_remembered = lru_cache(maxsize=32)(_from_rows)
 
 
 def save(db: Connection, number: int, version: int, block: Block) -> None:
@@ -66,7 +92,7 @@ class Scan:
     def __init__(self, db: Connection) -> None:
         self._db = db
         self._blocks = db.execute(select(blocks).order_by(_b.number.desc())).all()
-        self._built: dict[int, Block] = {}
+        self._stale: dict[int, list[Block]] = {}
 
     def period(self) -> tuple[float, float] | None:
         """When the first and the last call began."""
@@ -74,8 +100,9 @@ class Scan:
         for each in self._blocks:
             if each.version == each.built_version:
                 times += [] if each.first_at is None else [each.first_at, each.last_at]
-            elif len(own := self._read(each.number, ()).rows.times):
-                times += [float(own.min()), float(own.max())]
+            else:
+                for own in (block.rows.times for block in self._read(each.number, ())):
+                    times += [float(own.min()), float(own.max())] if len(own) else []
         return (min(times), max(times)) if times else None
 
     def blocks(self, names: Collection[str], start: float, end: float) -> Iterator[Block]:
@@ -83,16 +110,16 @@ class Scan:
         for each in self._blocks:
             is_within = each.first_at is not None and each.first_at < end and start <= each.last_at
             if is_within or each.version != each.built_version:
-                yield self._read(each.number, names)
+                yield from self._read(each.number, names)
 
-    def _read(self, number: int, names: Collection[str]) -> Block:
-        if block := self._built.get(number):
-            return block
+    def _read(self, number: int, names: Collection[str]) -> list[Block]:
+        if pieces := self._stale.get(number):
+            return pieces
         found = self._db.execute(_READ, {"which": number, "names": [columns.ROWS, *names]}).all()
         if found:
-            return Block({row.name: row.data for row in found})
-        block = build(self._db, number)
+            return [Block({row.name: row.data for row in found})]
+        pieces = _pieces(self._db, number)
         # Usually one or two are stale. Keeping more would let memory grow with the store.
-        if len(self._built) < 4:
-            self._built[number] = block
-        return block
+        if len(self._stale) < 4:
+            self._stale[number] = pieces
+        return pieces

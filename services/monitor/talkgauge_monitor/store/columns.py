@@ -67,7 +67,13 @@ class MetricColumn:
 
     kinds: list[Kind]
     codes: Codes
-    numbers: Floats
+    values: Floats
+    by_kind: bool
+    """Whether `values` has one for each kind, as where a pass is always 1, or one for each row."""
+
+    @property
+    def numbers(self) -> Floats:
+        return self.values[self.codes] if self.by_kind else self.values
 
 
 @dataclass(slots=True)
@@ -113,8 +119,8 @@ class Block:
     def metric(self, name: str) -> MetricColumn | None:
         if not (data := self.packed.get(metric_name(name))):
             return None
-        kinds, codes, numbers = _METRIC.decode(data)
-        return MetricColumn(kinds, _codes(codes), _floats(numbers))
+        kinds, codes, values, by_kind = _METRIC.decode(data)
+        return MetricColumn(kinds, _codes(codes), _floats(values), by_kind)
 
     def field(self, name: str) -> FieldColumn:
         if not (data := self.packed.get(field_name(name))):
@@ -167,7 +173,7 @@ def build(records: Iterable[tuple[int, float, float, ResultRecord]]) -> Block:
             for suite, (own_metrics, own_fields) in names.items()
         },
     }
-    plain |= {metric_name(n): (*c.coded(count), c.numbered(count)) for n, c in metrics.items()}
+    plain |= {metric_name(n): (*c.coded(count), *c.numbered(count)) for n, c in metrics.items()}
     plain |= {field_name(path): fields[path].coded(count) for path in kept}
     return Block({name: msgspec.msgpack.encode(value) for name, value in plain.items()})
 
@@ -228,16 +234,20 @@ class _Coder:
         codes[self.rows] = self._codes
         return list(self._known), codes.tobytes()
 
-    def numbered(self, count: int) -> bytes:
+    def numbered(self, count: int) -> tuple[bytes, bool]:
+        by_kind = np.full(len(self._known), math.nan, "<f8")
+        by_kind[self._codes] = self._numbers
+        if np.array_equal(by_kind[self._codes], self._numbers, equal_nan=True):
+            return by_kind.tobytes(), True
         numbers = np.full(count, math.nan, "<f8")
         numbers[self.rows] = self._numbers
-        return numbers.tobytes()
+        return numbers.tobytes(), False
 
 
 _ROWS = msgspec.msgpack.Decoder(
     tuple[memoryview, memoryview, memoryview, memoryview, list[str], memoryview]
 )
-_METRIC = msgspec.msgpack.Decoder(tuple[list[Kind], memoryview, memoryview])
+_METRIC = msgspec.msgpack.Decoder(tuple[list[Kind], memoryview, memoryview, bool])
 
 
 def _bytes(values: list[Any], kind: str) -> bytes:

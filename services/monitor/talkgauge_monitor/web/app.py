@@ -2,6 +2,7 @@
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from cachetools.func import ttl_cache
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from talkgauge.client.session import is_passing
@@ -98,6 +99,12 @@ async def _statuses(request: web.Request, handler: Handler) -> web.StreamRespons
     return messages.json({"error": str(refusal)}, refusal.status, refusal.headers)
 
 
+@ttl_cache(ttl=60)
+def _log_outage(cause: str) -> None:
+    """Once a minute, however many are refused."""
+    telemetry.log.warning("requests are being refused, as %s", cause)
+
+
 def _as_refusal(error: Exception) -> Refusal:
     match error:
         case Refusal():
@@ -105,8 +112,8 @@ def _as_refusal(error: Exception) -> Refusal:
         case web.HTTPException():
             return Refusal(error.status, error.reason.lower())
         case StoreUnavailable():
-            # Its cause names the operator's servers, and is in the log.
-            telemetry.log.debug("refused a request, as %s", error)
+            # Its cause names the operator's servers, so only the log has it.
+            _log_outage(str(error))
             return Refusal(503, "the monitor's store is not available: try again", RETRY_SOON)
         case RequestError() if is_passing(error):
             return Refusal(503, str(error), RETRY_SOON)
