@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 
+from talkgauge_common.launcher import settings_class
 from talkgauge_common.outcomes import Failure
 from talkgauge_common.voice_activity import VoiceActivityDetector
-from talkgauge_transcribe.settings import Settings
 from talkgauge_transcribe.spectra import RATE
 from talkgauge_transcribe.whisper.store import model_folder
 
@@ -16,7 +16,7 @@ def main() -> None:
         detector = VoiceActivityDetector(RATE, channels)
         detector.feed(np.zeros((RATE, channels), np.float32))
         detector.finish()
-    kind, _, name = Settings().transcribe_model.partition(":")
+    kind, _, name = settings_class("transcribe")().transcribe_model.partition(":")
     if kind == "whisper":
         try:
             print(model_folder(name))
