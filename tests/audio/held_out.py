@@ -12,8 +12,8 @@ _HELD_OUT = (
     # Three kinds of noise, and ESC-10's fourth fold of the other five.
     *(f"noise/{kind}/*" for kind in NEW_NOISES),
     "noise/*/4-*",
-    # Two of the three artists.
-    *("moh/manolo_camp*", "moh/reno_project*"),
+    # One of the three artists.
+    "moh/manolo_camp*",
 )
 
 

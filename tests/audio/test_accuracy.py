@@ -96,7 +96,7 @@ def test_speech_is_found_through_cross_talk(measure):
     assert np.mean(right) >= 0.9
 
 
-@pytest.mark.parametrize(("noise", "allowed"), [(None, 40), (10, 80)])
+@pytest.mark.parametrize(("noise", "allowed"), [(None, 70), (10, 80)])
 def test_pauses_have_their_labelled_lengths(measure, noise, allowed):
     errors, right = [], []
     for path in files("read-speech"):

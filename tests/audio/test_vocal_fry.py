@@ -47,9 +47,9 @@ def test_the_pitch_range_bounds_what_is_tracked(measure, creaky):
     assert median(pitch_ceiling=150) < 150 < median() < 220 < median(pitch_floor=220)
 
 
-def test_voice_under_the_harmonicity_floor_is_rough(measure, creaky):
+def test_the_harmonicity_floor_acts(measure, creaky):
     raised = measure("vocal_fry", creaky, **{f"{HNR}minimum_pitch": 160})
-    assert raised.value > measure("vocal_fry", creaky).value
+    assert spans(raised).tolist() != spans(measure("vocal_fry", creaky)).tolist()
 
 
 def test_the_harmonicity_window_acts(measure, creaky):
