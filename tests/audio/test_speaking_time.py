@@ -30,10 +30,12 @@ def test_a_mute_agent_gets_zero(measure, noise):
     assert measure("speaking_time", call).value == 0
 
 
-@pytest.mark.parametrize(("seconds", "stretches"), [(0.4, 1), (3, 2)])
-def test_a_faint_voice_is_background_unless_it_talks_at_length(measure, seconds, stretches):
+@pytest.mark.parametrize(
+    ("seconds", "under_db", "stretches"), [(0.4, 23, 2), (3, 23, 2), (0.4, 42, 1)]
+)
+def test_a_soft_word_is_speech_but_a_faint_one_is_not(measure, seconds, under_db, stretches):
     call = talk(12, agent=[(0, 5), (8, 8 + seconds)])
-    call[at(7) :] *= 10 ** (-23 / 20)
+    call[at(7) :] *= 10 ** (-under_db / 20)
     starts = spans(measure("speaking_time", call))[:, 0]
     assert 1 + (starts > 7).any() == stretches
 
