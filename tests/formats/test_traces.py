@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from talkgauge import load_conversations
 from talkgauge.inputs.formats import otlp
 from talkgauge.inputs.formats.traces.calls import by_call, has_ended
+from talkgauge.inputs.formats.traces.reading import fill
 from talkgauge.v1 import conversation_pb2 as pb
 from talkgauge_common.conversation.tools import tool_uses
 from talkgauge_common.conversation.waits import waits
@@ -316,6 +317,38 @@ def test_pipecat_gives_a_result_a_span_of_its_own():
 def test_pipecat_cannot_say_what_its_last_request_called():
     made = conversation(pipecat(span("llm", 5, 6, {"tools": [{"name": "refund"}]})))
     assert needs(made) == {pb.NEED_TOOL_CALLS}
+
+
+@pytest.mark.parametrize(
+    ("attributes", "in_doubt"),
+    [
+        ({}, True),
+        ({"gen_ai.usage.output_tokens": 18}, True),
+        ({"gen_ai.usage.output_tokens": 0}, True),
+        ({"gen_ai.usage.output_tokens": 7}, False),
+        ({"tools": "[]"}, False),
+    ],
+)
+def test_pipecat_may_have_called_a_tool_with_its_last_words(attributes, in_doubt):
+    reply = {"tools": [{"name": "transfer"}], "output": "Let me put you through."}
+    made = conversation(pipecat(span("llm", 5, 6, reply | attributes)))
+    assert needs(made) == ({pb.NEED_TOOL_CALLS} if in_doubt else set())
+
+    told_of_none = pb.Conversation(spans=made.spans, messages=made.messages, tools_captured=True)
+    fill(told_of_none)
+    assert not told_of_none.gaps
+
+
+@pytest.mark.parametrize("was_reset", [True, False])
+def test_pipecat_loses_a_call_when_its_context_is_reset(was_reset):
+    before, after = [openai("user", "A refund, please.")], [openai("user", "Say goodbye.")]
+    made = conversation(
+        pipecat(
+            span("llm", 5, 6, {"input": before, "tools": [{"name": "refund"}], "output": "Yes."}),
+            span("llm", 7, 8, {"input": after if was_reset else before + after, "output": "Bye."}),
+        )
+    )
+    assert needs(made) == ({pb.NEED_TOOL_CALLS} if was_reset else set())
 
 
 def test_a_real_livekit_trace():

@@ -116,7 +116,11 @@ class Llm(OpenAILLMService):
 
         async def chunks():
             kind = "chat.completion.chunk"
-            yield ChatCompletionChunk(id="r", created=0, model="m", object=kind, choices=[choice])
+            tokens = len(text.split()) + 1 if text else 20
+            usage = {"prompt_tokens": 1, "completion_tokens": tokens, "total_tokens": tokens + 1}
+            yield ChatCompletionChunk(
+                id="r", created=0, model="m", object=kind, choices=[choice], usage=usage
+            )
 
         return chunks()
 
@@ -154,7 +158,9 @@ async def run_call(observers=()):
     steps = [Microphone(caller), Stt(caller), said.user(), model, Tts(), Speaker(caller)]
     worker = PipelineWorker(
         Pipeline([*steps, said.assistant()]),
-        params=PipelineParams(audio_out_sample_rate=RATE, enable_metrics=True),
+        params=PipelineParams(
+            audio_out_sample_rate=RATE, enable_metrics=True, enable_usage_metrics=True
+        ),
         conversation_id="forecast-1",
         enable_tracing=True,
         enable_rtvi=False,

@@ -4,6 +4,8 @@ They time the services, not the speech, so a speaker's times are worked out from
 Nothing shows when the agent stopped talking, unless it was interrupted.
 """
 
+import math
+import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from itertools import pairwise, zip_longest
@@ -17,9 +19,17 @@ from talkgauge.v1 import conversation_pb2 as pb
 
 _MODELS = ("llm", "llm_request", "llm_response")
 _CONTEXTS = ("input", "context_messages")
+_UNSEEN_CALL = (
+    "the model may have called a tool in its last reply, or in one before its context was reset,"
+    " and Pipecat does not trace that. Give the messages too, with tools_captured: true"
+)
 _TTFB = "metrics.ttfb"
 _LATENCY = "turn.user_bot_latency_seconds"
 _EXCHANGE = (pb.ROLE_USER, pb.ROLE_AGENT)
+# Each word, and the punctuation after it, is at least one token.
+_TOKEN = re.compile(r"\S*\w|[^\w\s]+")
+# Those that end a reply, with a few to spare for rare words. A call's name and framing take more.
+_SPARE_TOKENS = 4
 
 
 def recognises(tree: Tree) -> bool:
@@ -58,13 +68,14 @@ def _is_unspoken(node: Node, key: str) -> bool:
 
 def _read_models(tree: Tree, account: Account) -> History:
     """Most tool calls have no span. They show in the context of the next request."""
-    history, models, named = History(), tree.named(*_MODELS), []
-    for node in models:
+    history, named, asked = History(), [], []
+    for node in tree.named(*_MODELS):
         try:
             given = requests.messages(requests.parsed(node.text(*_CONTEXTS)))
             if not (given and given[0].role == pb.ROLE_SYSTEM):
                 given[:0] = requests.messages(requests.instructions(node))
-            history.add(Request(node, given))
+            history.add(request := Request(node, given))
+            asked.append(request)
         except (ValueError, TypeError, AttributeError):
             cause = "a model's context is cut short, or in a form that is not known"
             account.gaps[pb.NEED_TOOL_CALLS] = cause
@@ -72,14 +83,33 @@ def _read_models(tree: Tree, account: Account) -> History:
         named += [ToolRun(pb.ToolCall(name=name), node.last, node.end) for name in names]
     spanned = tools.from_spans(tree)
     account.tools = tools.merged(tools.merged(spanned, named), history.tools)
-    last = models[-1] if models else None
-    if last and last.name == "llm" and "tools" in last.attributes:
-        explained = last.span.is_error or any(run.order >= last.start for run in spanned)
-        if not (last.text("output") or explained):
-            cause = "the model's last reply has no words, and the trace does not say what it called"
-            account.gaps[pb.NEED_TOOL_CALLS] = cause
+    last_traced = max((run.order for run in spanned), default=-math.inf)
+    for index, request in enumerate(asked):
+        node = request.node
+        if node.start > last_traced and _may_have_called(node) and not _is_continued(asked, index):
+            account.gaps.setdefault(pb.NEED_TOOL_CALLS, _UNSEEN_CALL)
+            break
     account.add_stage("model", ((node.start, node.last) for node in tree.named("llm")))
     return history
+
+
+def _may_have_called(node: Node) -> bool:
+    """Whether the model was offered tools, and may have written more than its words."""
+    if node.name != "llm" or node.attributes.get("tools", "") in ("", "[]", []):
+        return False
+    if not (words := node.text("output")):
+        return not node.span.is_error
+    written = node.attributes.get("gen_ai.usage.output_tokens")
+    if not (written and isinstance(written, int | float)):
+        return True
+    return written > len(_TOKEN.findall(words)) + _SPARE_TOKENS
+
+
+def _is_continued(asked: list[Request], index: int) -> bool:
+    """Whether a later context has this request's prompt, and so any call that answered it."""
+    prompt = next((m.content for m in reversed(asked[index].given) if m.role == pb.ROLE_USER), "")
+    later = (asked[each].given for each in range(index + 1, len(asked)))
+    return any(prompt in message.content for given in later for message in reversed(given))
 
 
 def _read_user(tree: Tree, account: Account) -> dict[Node, Line]:

@@ -31,6 +31,9 @@ def fill(conversation: pb.Conversation) -> None:
     if any(message.tool_calls for message in conversation.messages):
         return
     account = account_of(tree)
+    if conversation.tools_captured and conversation.messages:
+        # The transcript says that there were none, so the trace's doubts do not count.
+        account.gaps.pop(pb.NEED_TOOL_CALLS, None)
     wanted = {pb.NEED_TOOL_CALLS}
     # With tool calls alone for messages, the agent would seem to have said nothing.
     if not conversation.messages and any(line.role != pb.ROLE_SYSTEM for line in account.lines):
