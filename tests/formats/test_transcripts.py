@@ -127,6 +127,22 @@ def test_an_id_column_may_number_conversations_or_rows(save, ids, sizes):
     assert [len(each.messages) for each in load_conversations(file)] == sizes
 
 
+@pytest.mark.parametrize("column", ["tool_calls", "tool_name"])
+@pytest.mark.parametrize("empty", ["[]", "null", "None", "NaN", "n/a", "-"])
+def test_an_empty_tool_cell_is_no_call_and_keeps_the_speaker(save, column, empty):
+    file = save("a.csv", f"role,text,{column}\nuser,Hi,{empty}\nagent,Hello,{empty}")
+    [made] = load_conversations(file)
+    assert [turn[:2] for turn in turns(made)] == [("user", "Hi"), ("agent", "Hello")]
+    assert not any(message.tool_calls for message in made.messages)
+
+
+def test_a_tool_on_the_users_row_does_not_give_their_words_to_the_agent(save):
+    file = save("a.csv", "role,text,tool_name\nuser,Refund me,refund")
+    said, called = to_plain(*load_conversations(file))["messages"]
+    assert (said["role"], said["content"]) == ("user", "Refund me")
+    assert called == {"role": "agent", "tool_calls": [{"name": "refund"}]}
+
+
 def test_a_column_for_each_party_and_columns_for_tools(save):
     wide = save("a.csv", "user_message,bot_response\nHi,Hello")
     assert [turn[:2] for turn in turns(*load_conversations(wide))] == [

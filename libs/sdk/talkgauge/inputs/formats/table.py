@@ -15,7 +15,7 @@ Opener = Callable[[], AbstractContextManager[Iterable[str]]]
 _Row = tuple[int, list[str]]
 """Its line, and its cells."""
 
-_NO_VALUE = ("nan", "na", "n/a", "#n/a", "null", "none", "-")
+_EMPTY = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "[]"}
 _MOST_COLUMNS = 16_384
 _TITLE_LINES = 30
 _A_DATE_SECONDS = 1e8
@@ -77,13 +77,15 @@ def _rows(
     rows = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
     id, at, width, line = "", columns.parts.get("id"), len(columns.names), skipped + 1
     spoken = [columns.parts.get(part) for part in ("speaker", "text", "tool", "tool_calls")]
+    header = columns.names[1:]
     positions = [at for at in (*spoken, *columns.parties) if at is not None]
     try:
         for row in rows:
             cells = list(map(str.strip, row))
-            cells += [""] * (width - len(cells))
+            if len(cells) < width:
+                cells += [""] * (width - len(cells))
             # Totals and notes have no speaker or words, and joined files repeat the header.
-            if any(map(cells.__getitem__, positions)) and cells[1:] != columns.names[1:]:
+            if any(map(cells.__getitem__, positions)) and cells[1:] != header:
                 id = id if at is None else cells[at] or id
                 yield id, (line, cells)
             line = skipped + rows.line_num + 1
@@ -95,23 +97,19 @@ class _RowReader:
     def __init__(self, columns: Columns) -> None:
         self._columns = columns
         self._has_tools = bool(columns.parts.keys() & {"tool", "tool_calls"})
-        self._per_second = {
-            at: 1000 if table_columns.is_milliseconds(columns.names[at]) else 1
-            for at in columns.parts.values()
-        }
+        self._per_second = [1000 if table_columns.is_milliseconds(n) else 1 for n in columns.names]
 
     def conversation(self, id: str, rows: list[_Row]) -> pb.Conversation:
         columns = self._columns
-        starts = [self._time(row, "start") for row in rows]
+        starts, ends = self._times(rows, "start"), self._times(rows, "end")
         earliest = min((start for start in starts if start is not None), default=0)
         origin = earliest if earliest > _A_DATE_SECONDS else 0
         # Another column is a fact about the conversation if it holds one value throughout.
         values = {columns.names[at]: {row[1][at] for row in rows} - {""} for at in columns.others}
         facts = {name: _typed(*each) for name, each in values.items() if len(each) == 1}
         conversation = parts.new_call(id, origin, facts)
-        for row, start in zip(rows, starts, strict=True):
-            end = self._time(row, "end")
-            if end is None and start is not None and (length := self._time(row, "duration")):
+        for row, start, end in zip(rows, starts, ends, strict=True):
+            if end is None and start is not None and (length := self._times([row], "duration")[0]):
                 end = round(start + length, 6)
             if origin:
                 start, end = parts.since(origin, start), parts.since(origin, end)
@@ -141,8 +139,12 @@ class _RowReader:
         speaker = cells[at["speaker"]] if "speaker" in at else ""
         role = speakers.role_of(speaker)
         if self._has_tools:
-            cell = {part: cells[index] for part, index in at.items()}
-            if cell.get("tool") or cell.get("tool_calls") or role == pb.ROLE_TOOL:
+            cell = {part: cells[i] for part, i in at.items() if cells[i].lower() not in _EMPTY}
+            if "tool" in cell or "tool_calls" in cell or role == pb.ROLE_TOOL:
+                if text and role in (pb.ROLE_USER, pb.ROLE_SYSTEM):
+                    # The words are not the agent's, though the call that they led to is.
+                    parts.add_speech(conversation, role, text, start, end).speaker = speaker
+                    text, start, end = "", end, None
                 role = role if role == pb.ROLE_TOOL else pb.ROLE_AGENT
                 _add_tools(
                     cell, parts.add_speech(conversation, role, text, start, end), conversation
@@ -151,16 +153,19 @@ class _RowReader:
         if text:
             parts.add_speech(conversation, role, text, start, end).speaker = speaker
 
-    def _time(self, row: _Row, part: str) -> float | None:
-        if (at := self._columns.parts.get(part)) is None or not (cell := row[1][at]):
-            return None
-        if (seconds := table_columns.seconds(cell, self._per_second[at])) is None:
-            if cell.lower() in _NO_VALUE:
-                return None
-            name = self._columns.names[at]
-            raise ValueError(f"line {row[0]}: '{name}' is not seconds, h:mm:ss or an ISO 8601 date")
-        # As seconds since 1970, this would be after the year 5000.
-        return seconds / 1000 if seconds > 1e11 else seconds
+    def _times(self, rows: list[_Row], part: str) -> list[float | None]:
+        if (at := self._columns.parts.get(part)) is None:
+            return [None] * len(rows)
+        times, per_second = [], self._per_second[at]
+        for line, cells in rows:
+            seconds = table_columns.seconds(cell, per_second) if (cell := cells[at]) else None
+            if seconds is None and cell.lower() not in _EMPTY:
+                name = self._columns.names[at]
+                cause = "is not seconds, h:mm:ss or an ISO 8601 date"
+                raise ValueError(f"line {line}: '{name}' {cause}")
+            # As seconds since 1970, this would be after the year 5000.
+            times.append(seconds / 1000 if seconds and seconds > 1e11 else seconds)
+        return times
 
 
 def _add_tools(cell: dict[str, str], message: pb.Message, conversation: pb.Conversation) -> None:
@@ -169,7 +174,7 @@ def _add_tools(cell: dict[str, str], message: pb.Message, conversation: pb.Conve
         message.tool_call_id, message.name = id, name
         return
     if name:
-        parts.add_call(message, id, name, cell.get("arguments") or None)
+        parts.add_call(message, id, name, cell.get("arguments"))
     if listed := cell.get("tool_calls"):
         conversation.messages.extend(blocks.read_calls(jsontext.loads_shallow(listed), message))
 
