@@ -6,10 +6,11 @@ from importlib import resources
 import pytest
 from playwright.async_api import expect
 
-from talkgauge import jsontext, load_suite
+from talkgauge import Result, jsontext, load_suite
 from talkgauge.results_file import save_results
 from talkgauge.v1.conversation_pb2 import ROLE_UNKNOWN
-from talkgauge_report import assets, call_content
+from talkgauge.v1.result_pb2 import MetricResult
+from talkgauge_report import assets, call_content, findings
 from tests.report.calls import FINDINGS, MESSAGES, WAIT, chat, exchange, long_chat, with_findings
 from tests.support.metrics import field
 from tests.support.processes import run_cli
@@ -23,6 +24,13 @@ def replies(*seconds):
         {"start_seconds": 10 * n, "end_seconds": 10 * n + wait, "number": wait}
         for n, wait in enumerate(seconds)
     ]
+
+
+def test_an_unanswered_wait_is_marked_as_the_gate_counts_it():
+    timeline = [{"number": 1.5}, {"number": 1, "label": "unanswered"}]
+    result = MetricResult(number=1.5, timeline=timeline, gate_json='{"findings": {"lte": 2}}')
+    marks = [(item["number"], "cause" in item) for item in findings.findings(Result(result))]
+    assert marks == [("1", True), ("1.5", False)]
 
 
 @pytest.mark.parametrize(

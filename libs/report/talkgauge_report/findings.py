@@ -8,6 +8,7 @@ from talkgauge.contract.proto_dict import to_plain
 from talkgauge.results.aggregation import aggregate
 from talkgauge.results.bounds import bounds_in, within
 from talkgauge.results.phrases import number_text
+from talkgauge.results.tally import gated_number
 from talkgauge.v1 import measure_pb2 as pb
 
 _STATISTICS = (
@@ -30,7 +31,8 @@ def findings(result: Result) -> list[dict[str, Any]]:
             item["cause"] = True
     each = bounds_in(result.gate.get("findings", {}))
     for item in items if each else ():
-        if "number" in item and not within(item["number"], each):
+        label = item.get("label", "")
+        if "number" in item and not within(gated_number(item["number"], label), each):
             item["cause"] = True
     # Against a lower bound, the smallest is the worst.
     only_lower = bool(each or target) and (each or target).keys() <= {"gt", "gte"}

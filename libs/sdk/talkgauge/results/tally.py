@@ -133,12 +133,16 @@ class Tally:
         for item in result.timeline:
             if item.HasField("number"):
                 self.findings += 1
-                # A caller who gave up after a second was not answered within two.
-                number = math.inf if item.label == UNANSWERED else item.number
+                number = gated_number(item.number, item.label)
                 self.findings_within += within(number, self._finding_bounds)
         # What was cut from a very long timeline is not known to be within bounds.
         if "timeline_items_omitted" in result.details_json:
             self.findings += Result(result).details.get("timeline_items_omitted", 0)
+
+
+def gated_number(number: float, label: str) -> float:
+    """What a gate tests of a finding. A caller who gave up after a second was never answered."""
+    return math.inf if label == UNANSWERED else number
 
 
 def _count(reasons: Counter[str], reason: str) -> None:
