@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from talkgauge import jsontext
-from talkgauge.contract.proto_dict import FieldError, from_plain
+from talkgauge.contract.proto_dict import FieldError
+from talkgauge.contract.written import from_written
 from talkgauge.errors import InputError
 from talkgauge.results.atomic_write import atomic_write
 from talkgauge.results.evaluation import FORMAT, Evaluation
@@ -78,7 +79,7 @@ def from_line(line: bytes, *, timelines: bool = True) -> Evaluation:
                 given.pop("timeline", None)
     try:
         # A later version, or a user's own script, may have added keys.
-        record = from_plain(value, ResultRecord(), ignore_unknown=True)
+        record = from_written(value, ResultRecord)
     except FieldError as error:
         raise ValueError(f"it holds a value of the wrong type: {error}") from None
     for index, result in enumerate(record.results):

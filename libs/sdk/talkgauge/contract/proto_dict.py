@@ -17,7 +17,7 @@ from talkgauge.errors import suggest
 
 _LARGEST_EXACT_DOUBLE = 2**53
 _MOST_FAULTS = 200
-_EXACT_TYPES = {
+EXACT_TYPES = {
     FieldDescriptor.TYPE_STRING: str,
     FieldDescriptor.TYPE_BOOL: bool,
     FieldDescriptor.TYPE_DOUBLE: float,
@@ -121,7 +121,7 @@ def _setter(field: FieldDescriptor) -> _Setter:
     choice = oneof.name if oneof and len(oneof.fields) > 1 else ""
     keeps_null = name.endswith("_json") and field.has_presence
     is_scalar = not (field.is_repeated or field.message_type)
-    exact = None if name.endswith("_json") else _EXACT_TYPES.get(field.type)
+    exact = None if name.endswith("_json") else EXACT_TYPES.get(field.type)
     spellings = contract.enum_spellings(field.enum_type) if field.enum_type else {}
 
     def set_field(message: Any, value: Any, ignore_unknown: bool) -> None:
