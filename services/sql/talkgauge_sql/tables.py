@@ -8,11 +8,12 @@ import msgspec
 
 from talkgauge import contract, jsontext
 from talkgauge.contract.needs import SPEAKERS
+from talkgauge.inputs.formats.traces.tree import span_clock
 from talkgauge.v1 import conversation_pb2 as pb
 from talkgauge.v1.conversation_pb2 import Message, Role
 from talkgauge_common.conversation import transcript
 from talkgauge_common.conversation.text import plain
-from talkgauge_common.conversation.tools import span_clock, tool_uses
+from talkgauge_common.conversation.tools import tool_uses
 from talkgauge_common.conversation.waits import STAGES, Wait, waits
 from talkgauge_common.outcomes import Skip
 from talkgauge_common.worker.context import Context

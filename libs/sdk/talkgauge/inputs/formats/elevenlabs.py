@@ -105,9 +105,8 @@ def read(value: Mapping[str, Any]) -> pb.Conversation:
         variables,
     )
     parts.read_each(source.transcript, "transcript", lambda entry: _read_entry(entry, conversation))
-    left = unread.beyond(_ENTRY_KEYS, body["transcript"]) + unread.beyond(
-        _CONVERSATION_KEYS, [body]
-    )
+    left = unread.beyond(_ENTRY_KEYS, body["transcript"])
+    left += unread.beyond(_CONVERSATION_KEYS, [body])
     voices = (entry.multivoice_message for entry in source.transcript)
     unread.note(conversation, left + [("parts", each.parts) for each in voices if each])
     parts.end_call(conversation, facts.call_duration_secs, facts.termination_reason)

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from talkgauge.contract.needs import SPEAKERS
 from talkgauge.contract.proto_dict import FieldError
 from talkgauge.inputs.formats import parts, unread
 from talkgauge.v1 import conversation_pb2 as pb
@@ -100,10 +101,10 @@ def read(value: Mapping[str, Any]) -> pb.Conversation:
             entries = parts.typed(listed, list[_Entry], name)
             parts.read_each(entries, name, lambda entry: _read_entry(entry, conversation))
             left += unread.beyond(_ENTRY_KEYS, listed)
-    said = sum(message.role <= pb.ROLE_USER for message in conversation.messages)
+    said = sum(message.role in SPEAKERS for message in conversation.messages)
     if isinstance(plain := body.get("transcript_object"), list) and len(plain) > said:
         left.append(("transcript_object", [e for e in plain if parts.at(e, "role") == "agent"]))
-    if not any(m.content and m.role <= pb.ROLE_USER for m in conversation.messages):
+    if not any(m.content and m.role in SPEAKERS for m in conversation.messages):
         left += parts.picked(body, ("transcript", "transcript_object")).items()
     unread.note(conversation, left)
     ended = parts.since(start, call.end_timestamp and call.end_timestamp / 1000)

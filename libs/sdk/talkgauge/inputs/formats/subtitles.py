@@ -90,11 +90,15 @@ def _stray(block: list[str]) -> list[str]:
 
 
 def _labelled(line: str, speaker: str, any_name: bool) -> tuple[str, str]:
-    if (label := _LABEL.match(line)) and (name := (label[1] or label[2]).strip()):
-        is_role = speakers.role_of(name) in (pb.ROLE_AGENT, pb.ROLE_USER)
-        if is_role or any_name or speakers.NUMBERED.fullmatch(name):
-            return name, line[label.end() :]
+    label = _LABEL.match(line)
+    if label and (name := (label[1] or label[2]).strip()) and (any_name or _is_speaker(name)):
+        return name, line[label.end() :]
     return speaker, line
+
+
+def _is_speaker(name: str) -> bool:
+    is_role = speakers.role_of(name) in (pb.ROLE_AGENT, pb.ROLE_USER)
+    return is_role or bool(speakers.NUMBERED.fullmatch(name))
 
 
 def _plain(text: str) -> str:
@@ -103,5 +107,4 @@ def _plain(text: str) -> str:
 
 def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:
     whole = (int(hours or 0) * 60 + int(minutes)) * 60 + int(seconds)
-    scale: int = 10 ** len(fraction or "")
-    return (whole * scale + int(fraction or 0)) / scale
+    return float(f"{whole}.{fraction or 0}")

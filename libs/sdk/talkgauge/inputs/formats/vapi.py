@@ -84,25 +84,10 @@ class _Call(Struct, rename="camel"):
 _CALL_KEYS = parts.keys_of(
     _Artifact,
     *("artifact", "call", "chat", "messagesOpenAIFormatted", "messagesOpenAiFormatted", "nodes"),
-    *(
-        "assistant",
-        "assistantOverrides",
-        "squad",
-        "squadOverrides",
-        "workflow",
-        "workflowOverrides",
-    ),
-    *("endedMessage", "destination", "phoneNumber", "customer", "artifactPlan", "compliance"),
-    *(
-        "costs",
-        "costBreakdown",
-        "variables",
-        "variableValues",
-        "scorecards",
-        "monitor",
-        "transport",
-    ),
-    "skippedStructuredOutputs",
+    *("assistant", "assistantOverrides", "squad", "squadOverrides", "workflow"),
+    *("workflowOverrides", "endedMessage", "destination", "phoneNumber", "customer"),
+    *("artifactPlan", "compliance", "costs", "costBreakdown", "variables", "variableValues"),
+    *("scorecards", "monitor", "transport", "skippedStructuredOutputs"),
 )
 
 
