@@ -10,8 +10,6 @@ import msgspec
 
 from talkgauge import contract, jsontext
 from talkgauge.contract.proto_dict import FieldError
-from talkgauge.inputs.formats.content import text_of as text_of
-from talkgauge.inputs.formats.overlay import overlay as overlay
 from talkgauge.v1 import conversation_pb2 as pb
 
 T = TypeVar("T")
