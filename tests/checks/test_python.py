@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from click.testing import CliRunner
 
@@ -122,6 +124,15 @@ def test_validation(client, function, arguments, message):
 def test_nothing_runs_unless_the_operator_names_a_folder():
     with talkgauge.local() as bare:
         assert "TALKGAUGE_PLUGINS_DIR" in bare.validate(suite(m=call("obey"))).problems[0].message
+
+
+def test_a_named_suite_may_hold_one(folder, tmp_path):
+    metric = call("longer_than", arguments={"size": 2}) | {"target": {"lte": 1}}
+    (tmp_path / "brevity.json").write_text(json.dumps(suite(long=metric)))
+    conversations = [chat("user: Hi", "agent: Hello"), chat("user: Hello", "agent: Hello")]
+    with talkgauge.local(plugins_dir=folder, suites_dir=tmp_path) as named:
+        results = [each["long"] for each in named.evaluate_many(conversations, "brevity")]
+    assert [(result.number, result.passed) for result in results] == [(1, True), (2, False)]
 
 
 def test_a_result_names_the_code_that_made_it(client, folder):

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from talkgauge.v1.conversation_pb2 import Message
 from talkgauge_checks.passages import Passage
-from talkgauge_checks.patterns import compile_pattern, screen
+from talkgauge_checks.pattern_filter import passage_filter
+from talkgauge_checks.patterns import compile_pattern
 from talkgauge_common.outcomes import Invalid
 
 RUNAWAY, BAIT = r"(a|aa)+$", "a" * 60 + "b"
@@ -134,7 +135,7 @@ SYNTAX = [*"aabbAkK ()()|||?*+^$.[]", r"\b", r"\.", r"\|", "(?:", "(?!", "(?<=",
 SYNTAX += ["{0}", "{2}", "{,1}", "{e<=1}", "[)|]", "(?#|)", "(?P<n>", r"\K", "\u212a"]
 
 
-def test_the_screen_drops_only_what_cannot_match():
+def test_the_filter_drops_only_what_cannot_match():
     draw = random.Random(0)
     texts = ["".join(draw.choices("aabbABkK .|ſ", k=draw.randrange(5))) for _ in range(60)]
     passages = [Passage(0, Message(), text) for text in texts]
@@ -143,7 +144,8 @@ def test_the_screen_drops_only_what_cannot_match():
         text, fold = "".join(draw.choices(SYNTAX, k=draw.randint(1, 7))), draw.random() < 0.3
         with suppress(Invalid):
             pattern = compile_pattern(text, "", ignore_case=fold)
-            for passage in set(passages).difference(screen(text, ignore_case=fold)(passages)):
+            kept = passage_filter(text, ignore_case=fold)(passages)
+            for passage in set(passages).difference(kept):
                 assert not pattern.search(passage.text), (text, passage.text)
                 dropped += 1
     assert dropped > 50_000

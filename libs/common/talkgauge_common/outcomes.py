@@ -37,7 +37,8 @@ class Score:
             return
         result.status = pb.STATUS_COMPLETED
         result.explanation = self.explanation
-        result.unit = self.unit
+        if self.unit:
+            result.unit = self.unit
         details = self.details
         if self.timeline:
             result.timeline.extend(self.timeline[:MAX_TIMELINE_ITEMS])

@@ -14,7 +14,7 @@ from talkgauge_common.worker.context import Context
 
 T = TypeVar("T")
 
-GLANCE_SECONDS = 0.03
+FIRST_TRY_SECONDS = 0.03
 """Ample for a sound check on an ordinary conversation, and short enough to keep the GIL for."""
 
 
@@ -26,7 +26,7 @@ class Budget:
     def __init__(self, seconds: float, stop: threading.Event) -> None:
         self._until = time.monotonic() + seconds
         self._stop = stop
-        self.is_long = seconds > GLANCE_SECONDS
+        self.is_long = seconds > FIRST_TRY_SECONDS
 
     def check(self) -> float:
         """The seconds left. Raises TimeoutError if there are none, or if the caller has gone."""

@@ -19,8 +19,8 @@ from talkgauge.v1.result_pb2 import ERROR_CODE_LIMIT_EXCEEDED, TimelineItem
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_checks.call_matching import is_not_one_name
 from talkgauge_checks.kinds import Budget
-from talkgauge_checks.passages import SPEAKERS
 from talkgauge_checks.search import SearchTemplate
+from talkgauge_checks.transcript import SPEAKERS
 from talkgauge_common.conversation.tools import ToolUse, tool_uses
 from talkgauge_common.conversation.transcript import is_utterance, times
 from talkgauge_common.outcomes import MAX_TIMELINE_ITEMS, Failure, Invalid, Skip

@@ -1,7 +1,7 @@
 """Runs a batch's checks in threads, so that a slow one costs the others no result.
 
-Every check first gets a glance, which is ample for most. Large conversations, and checks that need
-more, wait until all else is done. They then take turns in a lane of their own.
+Every check first gets a short try, which is ample for most. Large conversations, and checks that
+need more, wait until all else is done. They then take turns on threads of their own.
 """
 
 import asyncio
@@ -15,13 +15,13 @@ from operator import attrgetter
 from typing import Any
 
 from talkgauge.v1.result_pb2 import ERROR_CODE_TIMEOUT
-from talkgauge_checks.kinds import GLANCE_SECONDS, Bounded, Budget
+from talkgauge_checks.kinds import FIRST_TRY_SECONDS, Bounded, Budget
 from talkgauge_checks.masking import masked
 from talkgauge_common import deadlines
 from talkgauge_common.outcomes import Failure, timed_out
 from talkgauge_common.worker.runner import Task
 
-_SECOND_LOOK_SECONDS = 0.04
+_SECOND_TRY_SECONDS = 0.04
 _LARGE_BYTES = 1_000_000
 _PATTERN_SECONDS = 1.0
 _BYTES_PER_EXTRA_SECOND = 1e6
@@ -56,7 +56,7 @@ class Scheduler:
         patterns_until = min(until, time.monotonic() + _BATCH_PATTERN_SECONDS)
         left = await _in_thread(self._quick, _second_pass, tasks, stop, until)
 
-        async def lane(threads: ThreadPoolExecutor, tasks: Tasks, until: float) -> None:
+        async def in_turn(threads: ThreadPoolExecutor, tasks: Tasks, until: float) -> None:
             for at, task in enumerate(tasks):
                 # One at a time, so that batches take turns.
                 await _in_thread(threads, _last_try, task, stop, until, len(tasks) - at)
@@ -64,8 +64,8 @@ class Scheduler:
         patterns = [task for task in left if _runs_pattern(task)]
         others = [task for task in left if not _runs_pattern(task)]
         await asyncio.gather(
-            lane(self._slow_patterns, patterns, patterns_until),
-            lane(self._slow_checks, others, until),
+            in_turn(self._slow_patterns, patterns, patterns_until),
+            in_turn(self._slow_checks, others, until),
         )
 
 
@@ -78,7 +78,7 @@ def _in_thread(
 
 def _first_pass(tasks: Tasks, stop: threading.Event) -> Tasks:
     """Returns what is left: once a check overruns, its other conversations wait too."""
-    suspects: set[object] = set()
+    slow_checks: set[object] = set()
     left: list[Task[Any]] = []
     for context, group in groupby(tasks, attrgetter("context")):
         if context.conversation.ByteSize() > _LARGE_BYTES:
@@ -87,11 +87,11 @@ def _first_pass(tasks: Tasks, stop: threading.Event) -> Tasks:
         for task in group:
             if stop.is_set():
                 return ()
-            # On a busy machine a glance may be lost to another process, so there are two.
-            if task.prepared in suspects or not (
-                _finishes(task, GLANCE_SECONDS, stop) or _finishes(task, GLANCE_SECONDS, stop)
+            # On a busy machine a short try may be lost to another process, so there are two.
+            if task.prepared in slow_checks or not (
+                _finishes(task, FIRST_TRY_SECONDS, stop) or _finishes(task, FIRST_TRY_SECONDS, stop)
             ):
-                suspects.add(task.prepared)
+                slow_checks.add(task.prepared)
                 left.append(task)
         # Kept for a whole batch, these objects would set off the collector's full sweeps.
         context.release()
@@ -106,7 +106,7 @@ def _second_pass(tasks: Tasks, stop: threading.Event, until: float) -> Tasks:
         for task in sorted(tasks, key=lambda task: sizes[task.context])
         if stop.is_set()
         or time.monotonic() > until
-        or not _finishes(task, _SECOND_LOOK_SECONDS, stop)
+        or not _finishes(task, _SECOND_TRY_SECONDS, stop)
     ]
 
 

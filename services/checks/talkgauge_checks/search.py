@@ -11,9 +11,12 @@ from talkgauge.v1.result_pb2 import ERROR_CODE_INVALID_INPUT
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_checks import pattern_rewriting
 from talkgauge_checks.kinds import Budget
-from talkgauge_checks.passages import Passage, Transcript, TranscriptWithMarkup
+from talkgauge_checks.passages import Passage
+from talkgauge_checks.pattern_advice import advice, refuse_backspace
+from talkgauge_checks.pattern_filter import passage_filter
 from talkgauge_checks.pattern_rewriting import BREAK
-from talkgauge_checks.patterns import advice, compile_pattern, refuse_slips, screen
+from talkgauge_checks.patterns import compile_pattern
+from talkgauge_checks.transcript import Transcript, TranscriptWithMarkup
 from talkgauge_common.conversation.text import Edited, is_unspaced, word_breaks
 from talkgauge_common.outcomes import MAX_TIMELINE_ITEMS, Failure, Invalid
 from talkgauge_common.templating.paths import ROOTS, Path, as_text, placeholder
@@ -34,7 +37,7 @@ class Search:
     def __init__(self, text: str, field: str, ignore_case: bool) -> None:
         self._text, self._field, self._ignore_case = text, field, ignore_case
         self._pattern = compile_pattern(text, field, ignore_case=ignore_case)
-        self._screen = screen(text, ignore_case=ignore_case)
+        self._filter = passage_filter(text, ignore_case=ignore_case)
         self._needs_breaks = pattern_rewriting.has_word_boundary(text)
         keeps_markup = pattern_rewriting.looks_for_markup(text)
         self.transcript = TranscriptWithMarkup if keeps_markup else Transcript
@@ -46,7 +49,7 @@ class Search:
         # Handing the GIL to another core and back costs more than a quick search does.
         concurrent = budget.is_long
         finditer = self._pattern.finditer
-        for passage in self._screen(passages):
+        for passage in self._filter(passages):
             text, seconds = passage.text, budget.check()
             if self._needs_breaks and not text.isascii() and is_unspaced(text):
                 spans = self._spans_by_words(text, seconds)
@@ -73,7 +76,7 @@ class SearchTemplate:
     """A pattern as a suite gives it. A variable's value is matched as literal text."""
 
     def __init__(self, text: str, field: str, plan: MetricPlan, *, ignore_case: bool) -> None:
-        refuse_slips(text, field)
+        refuse_backspace(text, field)
         self._parts = _parts(text, field)
         # In a verbose pattern, a value's spaces must still count.
         self._group = "(?-x:{})" if pattern_rewriting.VERBOSE.search(text) else "(?:{})"

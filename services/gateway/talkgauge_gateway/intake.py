@@ -78,10 +78,10 @@ def _checked(conversation: Conversation, chunks: Chunks, urls: RecordingUrls) ->
         reason = f"it has {len(conversation.messages):,} messages; the limit is {MAX_MESSAGES:,}"
         raise Failure(result_pb2.ERROR_CODE_LIMIT_EXCEEDED, reason)
     _check_messages(conversation)
-    for index, event in enumerate(conversation.events):
+    for index, event in enumerate(conversation.events[:]):
         _check_times(event, "events", index)
         _object(event.attributes_json, f"events[{index}].attributes")
-    for index, span in enumerate(conversation.spans):
+    for index, span in enumerate(conversation.spans[:]):
         _object(span.attributes_json, f"spans[{index}].attributes")
         _json(span.tool_call.arguments_json, f"spans[{index}].tool_call.arguments")
     if not 0 <= conversation.start_unix_seconds < 1e10:
@@ -106,7 +106,8 @@ def _checked(conversation: Conversation, chunks: Chunks, urls: RecordingUrls) ->
 
 def _check_messages(conversation: Conversation) -> None:
     timed, reversed_at, arguments = 0, [], []
-    for index, message in enumerate(conversation.messages):
+    # A repeated field is quicker to test and to slice than to iterate.
+    for index, message in enumerate(conversation.messages[:]):
         if (role := message.role) not in _KNOWN_ROLES:
             if role != ROLE_UNKNOWN:
                 raise BadConversation(f"messages[{index}].role", "is required")
@@ -115,9 +116,9 @@ def _check_messages(conversation: Conversation) -> None:
         if message.start_seconds or message.end_seconds:
             timed += 1
             reversed_at += [index] * _check_times(message, "messages", index)
-        # Iterating an empty repeated field costs several times as much as testing it.
         if calls := message.tool_calls:
-            arguments += [(index, call.arguments_json) for call in calls]
+            for call in calls[:]:
+                arguments.append((index, call.arguments_json))
     for index, text in arguments:
         if not _is_short_json(text):
             _json(text, f"messages[{index}].tool_calls.arguments")

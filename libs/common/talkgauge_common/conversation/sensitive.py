@@ -88,12 +88,12 @@ def may_be_part(text: str, start: int, end: int) -> bool:
         return True
     digits = len(quote)
     for words in (_WORDS.finditer(text, end), _WORDS_BACKWARDS.finditer(text, 0, start)):
-        for word in words:
-            if not word[1] or word[1].lower() in FILLERS:
+        for found in words:
+            if not (word := found[1]) or word.lower() in FILLERS:
                 continue
-            if not _shows_digits(word[1][: _LEAST_DIGITS * 4]):
+            if not _shows_digits(word[: _LEAST_DIGITS * 4]):
                 break
-            if (digits := digits + len(word[1])) >= _LEAST_DIGITS:
+            if (digits := digits + len(word)) >= _LEAST_DIGITS:
                 return True
         else:
             return True

@@ -105,11 +105,16 @@ def finding(
     index: int, message: Message, *, label: str = "", number: float | None = None
 ) -> TimelineItem:
     """A timeline item that points at a message."""
-    item = TimelineItem(label=label, role=message.role, message_index=index)
-    if number is not None:
-        item.number = number
+    item = TimelineItem(label=label, number=number)
+    point_at(index, message, item)
+    return item
+
+
+def point_at(index: int, message: Message, item: TimelineItem) -> None:
+    """Give the item the message's place, role and times."""
+    item.message_index = index
+    item.role = message.role
     if message.HasField("start_seconds"):
         item.start_seconds = message.start_seconds
     if message.HasField("end_seconds"):
         item.end_seconds = message.end_seconds
-    return item

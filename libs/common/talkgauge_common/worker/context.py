@@ -41,7 +41,7 @@ class Context:
                 self._derived[compute] = compute(self)
             except (Skip, Failure) as outcome:
                 self._derived[compute] = outcome
-        if isinstance(known := self._derived[compute], Skip | Failure):
+        if isinstance(known := self._derived[compute], Exception):
             raise known
         return known  # type: ignore[no-any-return]
 

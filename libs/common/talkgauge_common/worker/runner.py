@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, ClassVar, Generic, TypeVar
 
 from cachetools import LRUCache
@@ -73,12 +74,14 @@ class Task(Generic[P]):
             self._began = self._began or time.time_ns()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if telemetry.tracer:
+            self._ended = time.time_ns()
+        if error is None:
+            return False
         if isinstance(error, Skip | Failure):
             self.outcome = error.with_traceback(None)
         elif isinstance(error, Exception):
             self.outcome = telemetry.crashed("a metric", error)
-        if telemetry.tracer:
-            self._ended = time.time_ns()
         return isinstance(error, Exception)
 
     def trace(self, tracer: Tracer, batch_began: int) -> None:
@@ -173,12 +176,13 @@ class WorkerService(Service, Generic[P]):
         deadline = deadlines.sooner(deadline)
         compiled = await self._compiled(request.suite, request.suite_digest)
         contexts = [Context(i, request, compiled.suite, audio, deadline) for i in request.items]
+        metrics, prepared = compiled.metrics, compiled.prepared
         rows: list[list[Task[Any]]] = [
-            [Task(compiled.metrics[i], compiled.prepared[i], context) for i in context.item.metrics]
+            [Task(metrics[i], prepared[i], context) for i in context.item.metrics[:]]
             for context in contexts
         ]
         tasks = []
-        for task in (task for row in rows for task in row):
+        for task in chain.from_iterable(rows):
             if isinstance(task.prepared, Failure):
                 task.outcome = task.prepared
             else:
@@ -191,11 +195,12 @@ class WorkerService(Service, Generic[P]):
             for need in context.item.produce or ():
                 missing = pb.Product(need=need, error=unfinished.to_error())
                 scored.products.append(context.produced.get(need, missing))
-            for index, task in zip(context.item.metrics, row, strict=True):
-                outcome = task.outcome or (
-                    outcome_unknown() if compiled.plans.metrics[index].has_effects else unfinished
-                )
-                _write(outcome, scored.results.add())
+            add_result = scored.results.add
+            for at, task in enumerate(row):
+                if (outcome := task.outcome) is None:
+                    has_effects = compiled.plans.metrics[context.item.metrics[at]].has_effects
+                    outcome = outcome_unknown() if has_effects else unfinished
+                _write(outcome, add_result())
             context.release()
         if response.ByteSize() > MAX_MESSAGE_BYTES:
             for item in response.items:

@@ -16,7 +16,7 @@ R = TypeVar("R", EvaluateStreamRequest, ScoreAudioRequest)
 
 def has_audio(conversation: Conversation) -> bool:
     """Whether sending it may mean sending audio."""
-    return any(r.WhichOneof("audio") in ("path", "data") for r in conversation.recordings)
+    return any(r.WhichOneof("audio") in ("path", "data") for r in conversation.recordings[:])
 
 
 def with_chunk(request: R, index: int, data: bytes) -> R:
@@ -29,9 +29,11 @@ def stream_requests(
     conversation: Conversation, *, with_audio: bool, resent: bool, earlier: Sequence[MetricResult]
 ) -> Iterator[EvaluateStreamRequest]:
     """The chunks of the conversation's recordings, then the conversation."""
-    last = EvaluateStreamRequest(conversation=conversation, resent=resent, earlier=earlier)
+    last = EvaluateStreamRequest(resent=resent, earlier=earlier or None)
+    # A constructor would write the message out and parse it again.
+    last.conversation.CopyFrom(conversation)
     room = MAX_AUDIO_BYTES
-    for index, recording in enumerate(last.conversation.recordings):
+    for index, recording in enumerate(last.conversation.recordings[:]):
         if recording.WhichOneof("audio") not in ("path", "data"):
             continue
         if not with_audio:

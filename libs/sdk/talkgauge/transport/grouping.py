@@ -55,7 +55,9 @@ class _Group:
 
     def close(self) -> Any:
         (first, *rest), self._items = self._items, []
-        first.more.extend(rest)
+        for item in rest:
+            # `extend` would write each one out and parse it again.
+            first.more.add().CopyFrom(item)
         return first
 
 

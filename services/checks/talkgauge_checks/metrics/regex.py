@@ -1,5 +1,7 @@
 """Whether a pattern occurs in the transcript."""
 
+from dataclasses import dataclass, field
+
 from talkgauge.v1.check_pb2 import Regex
 from talkgauge.v1.conversation_pb2 import NEED_ROLES, NEED_WORDS
 from talkgauge.v1.result_pb2 import MetricResult
@@ -10,6 +12,17 @@ from talkgauge_common.outcomes import MAX_TIMELINE_ITEMS, Score
 from talkgauge_common.worker.context import Context
 
 _FEW = 100
+
+
+@dataclass(slots=True)
+class _Matched(Score):
+    """A score whose timeline is in one message, which is far quicker to copy than its items."""
+
+    findings: MetricResult = field(kw_only=True)
+
+    def write(self, result: MetricResult) -> None:
+        result.CopyFrom(self.findings)
+        Score.write(self, result)
 
 
 def regex(spec: Regex, plan: MetricPlan) -> Bounded:
@@ -33,19 +46,20 @@ def regex(spec: Regex, plan: MetricPlan) -> Bounded:
             passages = passages if anywhere else passages[:1] if first else passages[-1:]
         if not (found := search.matches(passages, budget)):
             return absent
-        # One object in place of one for each match, which halves the collector's work on a batch.
-        result = MetricResult()
+        findings = MetricResult()
+        add_item, first_label = findings.timeline.add, None
         for place in sorted(found) if len(found) < _FEW else budget.each(sorted(found)):
             passage, start, end = found[place]
-            label = transcript.quote(passage, start, end, budget, masked=masked)
-            passage.add_finding(result, start, end, label)
-        timeline = result.timeline
+            item = add_item()
+            item.label = label = transcript.quote(passage, start, end, budget, masked=masked)
+            passage.point_at(start, end, item)
+            if first_label is None:
+                first_label = label
         if len(found) == 1:
-            return Score(wanted, f'1 match in {where}: "{timeline[0].label}".', "", timeline)
+            return _Matched(wanted, f'1 match in {where}: "{first_label}".', findings=findings)
         count = f"{len(found):,}{' or more' if len(found) == MAX_TIMELINE_ITEMS else ''}"
-        return Score(
-            wanted, f'{count} matches in {where}: "{timeline[0].label}", ...', "", timeline
-        )
+        explanation = f'{count} matches in {where}: "{first_label}", ...'
+        return _Matched(wanted, explanation, findings=findings)
 
     return Bounded(score, runs_pattern=True, masks_itself=True)
 

@@ -14,8 +14,9 @@ from talkgauge.v1.conversation_pb2 import NEED_ROLES, NEED_WORDS, Role
 from talkgauge.v1.result_pb2 import ERROR_CODE_INVALID_INPUT, TimelineItem
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_checks.kinds import Bounded, Budget
-from talkgauge_checks.passages import Passage, Transcript
+from talkgauge_checks.passages import Passage
 from talkgauge_checks.stated_values import KINDS, Mention, kind_of
+from talkgauge_checks.transcript import Transcript
 from talkgauge_common.conversation.sensitive import mask
 from talkgauge_common.conversation.spoken_numbers import LANGUAGES, base_language, with_digits
 from talkgauge_common.conversation.text import TAG, UNSPACED, Edited, plain

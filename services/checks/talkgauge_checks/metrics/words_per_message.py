@@ -7,7 +7,7 @@ from talkgauge.v1.check_pb2 import WordsPerMessage
 from talkgauge.v1.conversation_pb2 import NEED_ROLES, NEED_WORDS, Role
 from talkgauge.v1.worker_pb2 import MetricPlan
 from talkgauge_checks.kinds import Bounded, Budget
-from talkgauge_checks.passages import Transcript
+from talkgauge_checks.transcript import Transcript
 from talkgauge_common.outcomes import Score, Skip
 from talkgauge_common.worker.context import Context
 
