@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from rapidfuzz.distance import Levenshtein
-
 from talkgauge import contract
 from talkgauge.v1 import conversation_pb2 as pb
 from talkgauge.v1.check_pb2 import TranscriptAccuracy
@@ -110,6 +108,8 @@ def _differences(
     written: Sequence[ComparableWord], said: Sequence[ComparableWord]
 ) -> Iterator[tuple[range, range]]:
     """The stretches that differ by more than spaces, as "check book" and "checkbook" do."""
+    from rapidfuzz.distance import Levenshtein
+
     ours, theirs = [word.key for word in written], [word.key for word in said]
     for equal, group in groupby(Levenshtein.opcodes(ours, theirs), lambda op: op.tag == "equal"):
         steps = list(group)
