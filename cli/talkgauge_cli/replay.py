@@ -11,6 +11,7 @@ import numpy as np
 from talkgauge import Conversation, InputError, contract
 from talkgauge.live.call import AsyncLiveCall, LiveCall
 from talkgauge.v1.conversation_pb2 import Channel, Recording
+from talkgauge_common.conversation.transcript import times
 from talkgauge_common.outcomes import Failure
 from talkgauge_common.recordings.decoding import Decoder
 from talkgauge_common.recordings.placing import Source
@@ -40,10 +41,12 @@ def steps(conversation: Conversation, call: _Call) -> Iterator[Step]:
 def _words(conversation: Conversation, call: _Call) -> Iterator[Step]:
     """A message arrives when it has been said, and never before the one ahead of it."""
     now = 0.0
-    starts = [m.start_seconds for m in conversation.messages]
+    starts = [times(message)[0] for message in conversation.messages]
     timed = any(m.end_seconds for m in conversation.messages)
     for index, message in enumerate([*conversation.messages, None]):
-        quiet_until = min(filter(None, starts[index:]), default=conversation.end_seconds)
+        quiet_until = min(
+            (s for s in starts[index:] if s is not None), default=conversation.end_seconds
+        )
         while timed and now + _TICK_SECONDS <= quiet_until:
             now += _TICK_SECONDS
             yield now, partial(call.advance, now)

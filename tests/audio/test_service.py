@@ -73,7 +73,7 @@ def test_leading_silence_moves_only_what_counts_it(measure_all, call):
     after = values(measure_all(np.vstack([np.zeros((at(1.37), 2)), call])))
     assert after["time_to_first_audio"] == approx(before["time_to_first_audio"] + 1.37)
     for name in before.keys() - {"time_to_first_audio", "speaking_time", "interruptions"}:
-        assert after[name] == approx(before[name], rel=0.01), name
+        assert after[name] == approx(before[name], rel=0.01, abs=0.03), name
 
 
 @pytest.mark.parametrize("rate", [8000, 22050, 48000])

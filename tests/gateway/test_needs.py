@@ -104,3 +104,13 @@ def test_a_stored_record_says_when_and_with_which_suite(client):
     assert (record.start_unix_seconds, record.suite_name) == (1.7e9, "support")
     assert record.scored_unix_seconds > 1.7e9
     assert Evaluation.from_record(record).to_record() == record
+
+
+def test_only_the_facts_that_a_metric_reads_are_in_its_measure_hash(client):
+    def hashed(**agent):
+        metric = {"name": "m", "check": {"regex": {"pattern": "{{agent.brand}} {{metadata.n}}"}}}
+        return client.validate(suite(metric, agent=agent)).metrics[0].measure_hash
+
+    first = hashed(context="A bank.", attributes={"brand": "a", "other": 1})
+    assert hashed(context="A shop.", attributes={"brand": "a", "other": 2}) == first
+    assert hashed(context="A bank.", attributes={"brand": "b", "other": 1}) != first

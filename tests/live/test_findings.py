@@ -8,6 +8,7 @@ import talkgauge
 from tests.audio.sounds import RATE, at, talk
 from tests.live.calls import SUITE, next_findings, says
 from tests.support.models import StandIn
+from tests.support.waiting import wait_until
 from tests.support.web import WebServer
 
 
@@ -146,3 +147,46 @@ async def test_the_async_client_and_its_callback():
         call.add_message(says("assistant", "I guarantee it."))
         assert (await call.finish())["promise"].number == 0
     assert [finding.name for finding in seen] == ["promise"]
+
+
+def test_silence_that_is_left_out_lasts_until_the_hang_up(client):
+    pcm = (talk(8, agent=[(0.5, 3)], user=[(4, 8)]) * 2**15).astype("<i2")
+    with client.live(SUITE) as call:
+        for channel, samples, start, end in [
+            ("agent", pcm[:, 0], 0.5, 3),
+            ("user", pcm[:, 1], 4, 8),
+        ]:
+            data = samples[at(start) : at(end)].tobytes()
+            call.add_audio(data, channel=channel, sample_rate_hz=RATE, start_seconds=start)
+        call.advance(30)
+        assert {finding.name for finding in next_findings(call, 2)} == {"wait", "silence"}
+        assert call.finish(end_seconds=40)["wait"].number == approx(32, abs=0.1)
+
+
+def test_the_hang_up_counts_although_time_was_last_told_earlier(client):
+    with client.live(SUITE, messages=[{"role": "system", "content": "Be brief."}]) as call:
+        index = call.add_message(says("user", "Where is", 6))
+        call.correct_message(index, says("user", "Where is my parcel?", 6, 8))
+        call.advance(10.5)
+        assert "wait" in {finding.name for finding in next_findings(call, 2)}
+        call.add_event({"name": "call_ended", "start_seconds": 40})
+        assert call.finish()["wait"].number == 32
+
+
+def test_a_message_that_is_still_being_said_is_not_yet_a_repetition(client):
+    with client.live(SUITE) as call:
+        call.add_message(says("agent", "Let me check that for you.", 0, 2))
+        index = call.add_message(says("agent", "Let me check that for you.", 3))
+        call.add_tool_call("refund")
+        assert [finding.name for finding in next_findings(call)] == ["tools"]
+        longer = "Let me check that for you. It left our depot early on Monday morning."
+        call.correct_message(index, says("agent", longer, 3, 7))
+        assert (call.finish()["repeats"].number, call.findings()) == (0, [])
+
+
+def test_the_callback_may_finish_the_call(client):
+    ended = []
+    with client.live(SUITE, on_finding=lambda _: ended.append(call.finish())) as call:
+        call.add_message(says("agent", "I guarantee it."))
+        wait_until(lambda: ended)
+        assert call.finish() is ended[0]

@@ -66,6 +66,10 @@ class Scorer:
         """For a conversation whose time begins now."""
         return min(self._deadline, time.monotonic() + self._options.timeout_seconds)
 
+    def has_tokens_to_spare(self, cost: int) -> bool:
+        """Whether spending this much more would leave half of any budget."""
+        return not self._id or self._tokens_spent + cost <= self._options.token_budget / 2
+
     async def plan(self) -> Plan:
         # By default a worker may take its time to start, as when it first compiles its kernels.
         return await self._planning.plan(self.deadline() if self._timeout_given else self._deadline)

@@ -20,8 +20,8 @@ from talkgauge.v1.live_pb2 import Finding
 TICK_SECONDS = 0.1
 _WAIT_FOR_WORDS_SECONDS = 2
 """Sound for which no words come in this time was not speech."""
-_GAP_SECONDS = {"agent": 0.15, "user": 1.0}
-"""Audio that is later than this follows a silence. The user's crosses a network, and jitters."""
+_GAP_SECONDS = 0.15
+"""Audio that is later than this follows a silence."""
 _MONITOR_ATTEMPTS = 3
 
 
@@ -33,6 +33,7 @@ class _Speech:
     end: float | None = None
     index: int | None = None
     text: str = ""
+    interrupted: bool = False
 
 
 class AgentCall:
@@ -86,22 +87,23 @@ class AgentCall:
             if speech.text:
                 self.said(role, "")
 
-    def said(self, role: str, words: str, **fields: Any) -> None:
+    def said(self, role: str, words: str, *, interrupted: bool = False) -> None:
         """More words of the party's latest speech."""
         speech = self._speaking.setdefault(role, _Speech(self.now, self.now))
         speech.text = f"{speech.text} {words.strip()}".strip()
         times = {"start_seconds": speech.start, "end_seconds": speech.end}
-        message = {"role": role, "content": speech.text, **times, **fields}
+        speech.interrupted |= interrupted
+        message = {"role": role, "content": speech.text, "interrupted": speech.interrupted, **times}
         if speech.index is None:
             speech.index = self.call.add_message(message)
         else:
             self.call.correct_message(speech.index, message)
 
-    def said_whole(self, role: str, text: str, **fields: Any) -> None:
+    def said_whole(self, role: str, text: str, *, interrupted: bool) -> None:
         """A whole message, for a framework that gives no parts."""
         if (speech := self._speaking.get(role)) and speech.index is not None:
             del self._speaking[role]
-        self.said(role, text, **fields)
+        self.said(role, text, interrupted=interrupted)
 
     def tool_called(self, name: str, arguments: Any, call_id: str, at: float | None = None) -> None:
         start = self.now if at is None else max(at - self.began, 0)
@@ -125,7 +127,7 @@ class AgentCall:
         self.expect_audio(role, rate)
         mono = memoryview(pcm16).cast("h")[::channels].tobytes()
         seconds, follows = len(mono) / 2 / rate, self._audio_ends[role]
-        start = self.now - seconds if self.now - seconds > follows + _GAP_SECONDS[role] else None
+        start = self.now - seconds if self.now - seconds > follows + _GAP_SECONDS else None
         self._audio_ends[role] = (start or follows) + seconds
         self.call.add_audio(mono, channel=role, sample_rate_hz=rate, start_seconds=start)
 

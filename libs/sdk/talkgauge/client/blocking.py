@@ -78,7 +78,7 @@ class Client:
         on_finding: Callable[[Finding], object] | None = None,
         **known: Any,
     ) -> LiveCall:
-        """As AsyncClient's. `on_finding` is called on the client's own thread, so keep it quick."""
+        """As AsyncClient's, for blocking code."""
         return LiveCall(_loop(), self.aio.connect, live_start(suite, known), on_finding)
 
     def close(self) -> None:

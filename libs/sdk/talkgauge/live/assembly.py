@@ -14,6 +14,7 @@ _SILENCE = {pb.ENCODING_PCM16: b"\0\0", pb.ENCODING_MULAW: b"\xff", pb.ENCODING_
 """One silent sample."""
 _CHANNELS = (pb.CHANNEL_AGENT, pb.CHANNEL_USER, pb.CHANNEL_MIXED)
 _LOWEST_RATE, _HIGHEST_RATE = 8000, 48_000
+_UNEVEN_SECONDS = 1
 _JITTER_SECONDS = 0.06
 """A frame that is no later than this follows the last one directly."""
 
@@ -26,6 +27,7 @@ class Track:
         self.rate = first.sample_rate_hz
         self.offset_seconds = first.start_seconds
         self.size = 0
+        self.leaves_silence_out = False
         if first.channel not in _CHANNELS or self.encoding not in _SILENCE:
             raise ValueError("audio needs a channel, and must be PCM16, mu-law or A-law")
         if not _LOWEST_RATE <= self.rate <= _HIGHEST_RATE:
@@ -45,6 +47,7 @@ class Track:
             raise ValueError("a channel's encoding and sample rate cannot change")
         if not 0 <= frame.start_seconds <= MAX_AUDIO_SECONDS:
             raise ValueError("a frame's start_seconds must be seconds from the start of the call")
+        self.leaves_silence_out |= frame.HasField("start_seconds")
         gap = frame.start_seconds - self.end_seconds
         silent = round(gap * self.rate) if gap > _JITTER_SECONDS else 0
         self.size += silent * len(self.silence) + len(frame.data)
@@ -104,16 +107,25 @@ def whole_call(
     for update in updates:
         assembly.add(update)
     conversation = assembly.conversation
-    for channel, file in sorted(assembly.audio.items()):
-        if data := file.getvalue():
-            track = assembly.tracks[channel]
+    if assembly.elapsed_seconds and all(e.name != "call_ended" for e in conversation.events):
+        conversation.end_seconds = assembly.elapsed_seconds
+    overlay(conversation, ending)
+    ended = [e.start_seconds for e in conversation.events if e.name == "call_ended"]
+    tracks = sorted(assembly.tracks.items()) if audio else []
+    end = max(conversation.end_seconds, *ended, *(track.end_seconds for _, track in tracks), 0)
+    for channel, track in tracks:
+        # The silence at the end was left out too. A little is only the tracks' uneven ends.
+        if track.leaves_silence_out and (
+            not track.size or end > track.end_seconds + _UNEVEN_SECONDS
+        ):
+            last = AudioFrame(channel=channel, encoding=track.encoding, sample_rate_hz=track.rate)
+            last.start_seconds = end
+            assembly.add(LiveUpdate(audio=last))
+        if data := assembly.audio[channel].getvalue():
             conversation.recordings.add(
                 channels=[channel],
                 offset_seconds=track.offset_seconds,
                 encoding=track.encoding,
                 sample_rate_hz=track.rate,
             ).data = data
-    if assembly.elapsed_seconds:
-        conversation.end_seconds = assembly.elapsed_seconds
-    overlay(conversation, ending)
     return conversation

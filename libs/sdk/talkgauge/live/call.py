@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import threading
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, Self
 
 from talkgauge import contract
@@ -30,6 +33,7 @@ _GATHER_SECONDS = 0.1
 _KEEP_ALIVE_SECONDS = 20
 _OUTAGE_AT_FINISH_SECONDS = 30
 _MOST_PROBLEMS = 100
+_CALLBACK_THREAD = "talkgauge-findings"
 
 
 class _Call:
@@ -55,7 +59,7 @@ class _Call:
         self._open = True
         self._lost = ""
         """Why some of the call was left out, if it was."""
-        self._evaluation: Evaluation | None = None
+        self._scoring: asyncio.Task[Evaluation] | None = None
         self._running = asyncio.run_coroutine_threadsafe(self._run(), loop)
 
     @property
@@ -79,7 +83,7 @@ class _Call:
 
     def correct_message(self, index: int, message: pb.Message | Mapping[str, Any]) -> None:
         """Replace a message that was cut off, or was still being said."""
-        if not 0 <= index < self._messages:
+        if not isinstance(index, int) or not 0 <= index < self._messages:
             self._lose(f"there is no message {index} to correct")
         elif read := self._read(_messages, message):
             self._send(LiveUpdate(correction=Correction(message_index=index, message=read[0])))
@@ -136,13 +140,19 @@ class _Call:
             self._loop.call_soon_threadsafe(self._link.journal.close)
 
     def _finish(self, ending: Mapping[str, Any]) -> Coroutine[Any, Any, Evaluation]:
-        if ending and (read := self._read(lambda value: _as(pb.Conversation, value), ending)):
+        if (
+            ending
+            and self._open
+            and (read := self._read(lambda value: _as(pb.Conversation, value), ending))
+        ):
             self._link.finish.conversation.CopyFrom(read)
-        return self._score()
+        return self._scored()
+
+    async def _scored(self) -> Evaluation:
+        self._scoring = self._scoring or asyncio.create_task(self._score())
+        return await asyncio.shield(self._scoring)
 
     async def _score(self) -> Evaluation:
-        if self._evaluation:
-            return self._evaluation
         self._flush()
         self._open = False
         response, error = EvaluateResponse(), None
@@ -162,8 +172,7 @@ class _Call:
             conversation = await asyncio.to_thread(
                 whole_call, conversation, link.journal, link.finish.conversation, audio=False
             )
-        self._evaluation = Evaluation(conversation, response, error)
-        return self._evaluation
+        return Evaluation(conversation, response, error)
 
     async def _answer(self) -> EvaluateResponse:
         """It waits for as long as a gateway is at work on it."""
@@ -230,22 +239,37 @@ class _Call:
     def _found(self, finding: Finding) -> None:
         self._findings.append(finding)
         if self._on_finding:
-            try:
-                if asyncio.iscoroutine(work := self._on_finding(finding)):
-                    asyncio.run_coroutine_threadsafe(work, self._loop)
-            except Exception:
-                log.exception("on_finding raised")
+            self._call_back(finding)
+
+    def _call_back(self, finding: Finding) -> None:
+        try:
+            if self._on_finding and asyncio.iscoroutine(work := self._on_finding(finding)):
+                asyncio.run_coroutine_threadsafe(work, self._loop)
+        except Exception:
+            log.exception("on_finding raised")
 
 
 class LiveCall(_Call):
-    """A call in progress, for blocking code."""
+    """A call in progress, for blocking code. `on_finding` runs on a thread of the call's own."""
+
+    @cached_property
+    def _callbacks(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(1, _CALLBACK_THREAD)
+
+    def _call_back(self, finding: Finding) -> None:
+        # It may block, or finish the call, and the loop serves every blocking client.
+        self._callbacks.submit(super()._call_back, finding)
 
     def finish(self, **ending: Any) -> Evaluation:
         """Hang up, and score the whole call. If that cannot be done, `error` is set.
 
         Keywords are further fields of the conversation, such as `end_seconds` or `metadata`.
         """
-        return asyncio.run_coroutine_threadsafe(self._finish(ending), self._loop).result()
+        evaluation = asyncio.run_coroutine_threadsafe(self._finish(ending), self._loop).result()
+        if self._on_finding and not threading.current_thread().name.startswith(_CALLBACK_THREAD):
+            # Every finding is handed over before the evaluation is.
+            self._callbacks.submit(lambda: None).result()
+        return evaluation
 
     def __enter__(self) -> Self:
         return self

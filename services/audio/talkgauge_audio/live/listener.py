@@ -14,7 +14,7 @@ from talkgauge_common.recordings.decoding import Decoder
 from talkgauge_common.voice_activity import VoiceActivityDetector
 
 # How far, in seconds, one channel may get ahead before the other is taken to be silent.
-_LEAD_OVER_GAPPED = 0.2
+_LEAD_OVER_GAPPED = 0.25
 _LEAD_OVER_ABSENT = 10
 _LEAD_OVER_CONTINUOUS = 300
 _PIECE_SECONDS = 10
@@ -33,16 +33,13 @@ class _Channel:
         self._resampler: soxr.ResampleStream | None = None
 
     def add(self, frame: AudioFrame, rate: int) -> None:
-        if frame.HasField("start_seconds") and (self.track or not frame.data):
-            self.lead = _LEAD_OVER_GAPPED
-        elif not self.track:
-            self.lead = _LEAD_OVER_CONTINUOUS
         if not self.track:
             self.track = Track(frame)
             self.end = round(frame.start_seconds * rate)
             if self.track.rate != rate:
                 self._resampler = soxr.ResampleStream(self.track.rate, rate, 1, quality="LQ")
         self.end += self.track.place(frame) * rate // self.track.rate
+        self.lead = _LEAD_OVER_GAPPED if self.track.leaves_silence_out else _LEAD_OVER_CONTINUOUS
         data = self._odd_byte + frame.data
         if self.track.encoding == pb.ENCODING_PCM16:
             self._odd_byte = data[len(data) // 2 * 2 :]

@@ -49,11 +49,11 @@ class Watches:
     async def watch(
         self, requests: AsyncIterator[WatchRequest], deadline: float
     ) -> AsyncGenerator[WatchResponse, None]:
-        if (request := await self._next(requests)) is None:
-            return
-        call = _WatchedCall(request.suite)
-        yield WatchResponse()
+        call = None
         while (request := await self._next(requests)) is not None:
+            if call is None:
+                call = _WatchedCall(request.suite)
+                yield WatchResponse()
             for update in request.updates:
                 if findings := call.add(update):
                     yield WatchResponse(findings=findings)

@@ -9,7 +9,9 @@ from talkgauge.live.assembly import Assembly, whole_call
 from talkgauge.live.journal import Journal
 from talkgauge.v1 import evaluator_pb2 as pb
 from talkgauge.v1.conversation_pb2 import Conversation
+from talkgauge.v1.live_pb2 import LiveUpdate
 from talkgauge.v1.suite_pb2 import Problem
+from talkgauge.v1.worker_pb2 import WatchRequest
 from talkgauge_common.outcomes import Failure
 from talkgauge_common.recordings.chunks import Chunks
 from talkgauge_common.serving.capacity import Capacity, Claim
@@ -80,8 +82,9 @@ class LiveCall:
     async def _serve(
         self, request: pb.EvaluateLiveRequest | None, rest: AsyncIterator[pb.EvaluateLiveRequest]
     ) -> None:
-        await self._begin_watching()
+        # Before the plan, which may wait for a worker to start.
         self._findings.outbox.put_nowait(pb.EvaluateLiveResponse())
+        await self._begin_watching()
         while request is not None:
             self._take(request)
             if request.HasField("finish"):
@@ -102,7 +105,10 @@ class LiveCall:
         watchlist = Watchlist.of(plan, await self._admit(beginning))
         if watchlist.timing:
             suite = part_of(plan.suite, watchlist.timing)
-            watching = watch_timing(self._audio, suite, self._journal, self._findings)
+            first = WatchRequest(
+                suite=suite, updates=[LiveUpdate(message=m) for m in call.messages]
+            )
+            watching = watch_timing(self._audio, first, self._journal, self._findings)
             self._watching.append(asyncio.create_task(watching))
         if watchlist.checks:
             planning = self._planner.planning(packed(part_of(plan.suite, watchlist.checks)))

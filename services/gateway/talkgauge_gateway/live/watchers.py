@@ -5,13 +5,13 @@ import math
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
 
+from talkgauge.contract.needs import SPEAKERS
 from talkgauge.errors import RequestError
 from talkgauge.live.journal import Journal
 from talkgauge.transport import rpcs
 from talkgauge.v1.conversation_pb2 import ROLE_AGENT, Conversation, Message
 from talkgauge.v1.live_pb2 import Finding, LiveUpdate
 from talkgauge.v1.result_pb2 import STATUS_FAILED, MetricResult, TimelineItem
-from talkgauge.v1.suite_pb2 import Suite
 from talkgauge.v1.worker_pb2 import WatchRequest
 from talkgauge_common.conversation.transcript import ENDED_BEFORE_DEADLINE
 from talkgauge_common.outcomes import Failure
@@ -118,8 +118,8 @@ class CheckWatcher(_Watcher):
     async def _look(self) -> None:
         sizes = {name: len(getattr(self._call, name)) for name in _GROWING}
         self._screened["messages"] = int(min(self._screened["messages"], self._corrected))
-        self._corrected, due = math.inf, self._now > self._next_deadline
-        if sizes == self._screened and not due:
+        self._corrected, due = math.inf, self._told_until() > self._next_deadline
+        if sizes == self._screened and not due and not self._ended:
             return
         first = {name: max(done - self._look_back, 0) for name, done in self._screened.items()}
         self._next_deadline = math.inf if due else self._next_deadline
@@ -132,10 +132,19 @@ class CheckWatcher(_Watcher):
             self._findings.report(finding)
         self._screened = sizes
 
+    def _being_said(self) -> list[int]:
+        messages = self._call.messages
+        latest = () if self._ended else range(len(messages))[-2:]
+        return [index for index in latest if _is_being_said(messages[index])]
+
+    def _told_until(self) -> float:
+        """A message that is still being said may yet meet a deadline."""
+        return min([self._now, *(self._call.messages[i].start_seconds for i in self._being_said())])
+
     async def _faults(self, first: dict[str, int]) -> dict[tuple[Place, int], Finding]:
         """Those that are certain, and not yet reported."""
         excerpt = self._excerpt(first)
-        excerpt.end_seconds = now = self._now
+        excerpt.end_seconds = now = self._told_until()
         results = await self._score(excerpt)
         if all(result.retryable for result in results):
             # The service is away, so the same updates are screened again.
@@ -152,6 +161,9 @@ class CheckWatcher(_Watcher):
                     continue
                 if item.HasField("message_index"):
                     item.message_index += shift
+                    # A measure of a whole message, such as a repetition, may change as it grows.
+                    if item.HasField("number") and item.message_index in self._being_said():
+                        continue
                 alone = len(result.timeline) == 1
                 yield finding_at(item, result.name, result.explanation if alone else "")
 
@@ -160,6 +172,7 @@ class TurnWatcher(_Watcher):
     """Asks the metrics that opted in, each time that the agent has spoken."""
 
     subject = "the metrics of each turn"
+    _last_cost = 0
 
     def notice(self, update: LiveUpdate) -> None:
         if _ends_a_turn(update.message) or _ends_a_turn(update.correction.message):
@@ -170,7 +183,11 @@ class TurnWatcher(_Watcher):
         waiting = {m.name for m in plan.metrics if m.spec.each_turn}
         if self._ended or all(map(self._findings.has_any, waiting)):
             return
+        if not self._scorer.has_tokens_to_spare(self._last_cost):
+            self._findings.warn("judges", "the rest of the token budget is kept for the end")
+            return
         results = await self._score(self._excerpt({}))
+        self._last_cost = sum(r.usage.input_tokens + r.usage.output_tokens for r in results)
         self._warn_of_failures(results)
         for result in results:
             missed = result.HasField("passed") and not result.passed
@@ -179,11 +196,13 @@ class TurnWatcher(_Watcher):
                 self._findings.report(finding_at(place, result.name, result.explanation))
 
 
-async def watch_timing(worker: Worker, suite: Suite, journal: Journal, findings: Findings) -> None:
+async def watch_timing(
+    worker: Worker, first: WatchRequest, journal: Journal, findings: Findings
+) -> None:
     """The audio service follows the journal. A new replica is sent it again from the start."""
 
     async def requests() -> AsyncIterator[WatchRequest]:
-        yield WatchRequest(suite=suite)
+        yield first
         async for updates in journal.follow():
             yield WatchRequest(updates=updates)
 
@@ -202,6 +221,10 @@ async def watch_timing(worker: Worker, suite: Suite, journal: Journal, findings:
             await asyncio.sleep(_RETRY_SECONDS)
 
 
+def _is_being_said(message: Message) -> bool:
+    has_no_end = message.HasField("start_seconds") and not message.HasField("end_seconds")
+    return has_no_end and bool(message.content) and message.role in SPEAKERS
+
+
 def _ends_a_turn(message: Message) -> bool:
-    still_speaking = message.HasField("start_seconds") and not message.HasField("end_seconds")
-    return message.role == ROLE_AGENT and bool(message.content) and not still_speaking
+    return message.role == ROLE_AGENT and bool(message.content) and not _is_being_said(message)
