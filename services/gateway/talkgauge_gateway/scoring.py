@@ -96,11 +96,12 @@ class Scorer:
 
     def response(self, job: Job) -> EvaluateResponse:
         response = EvaluateResponse(
-            conversation_id=job.conversation.id,
-            results=job.results,
-            version=__version__,
-            suite_name=self._suite_name,
+            conversation_id=job.conversation.id, version=__version__, suite_name=self._suite_name
         )
+        # A constructor or `extend` would write each one out and parse it again.
+        add_result = response.results.add
+        for result in job.results:
+            add_result().CopyFrom(result)
         if job.conversation.HasField("start_unix_seconds"):
             response.start_unix_seconds = job.conversation.start_unix_seconds
         if (product := job.products.get(TRANSCRIPT)) and product.HasField("transcript"):
@@ -178,7 +179,7 @@ class Scorer:
     ) -> None:
         if step.producer and scored.products:
             job.products[step.producer] = scored.products[0]
-        for metric, result in zip(metrics, scored.results, strict=True):
+        for metric, result in zip(metrics, scored.results[:], strict=True):
             job.results[metric.index] = metric.finish(result)
             if job.products or job.no_recording:
                 job.annotate(result, metric)

@@ -174,8 +174,10 @@ class Stream:
 
     async def _score(self, batch: _Batch) -> _Answers:
         responses = await self._scorer.score(batch.plan, list(batch.jobs.values()))
-        answers = zip(batch.jobs, responses, strict=True)
-        return [EvaluateStreamResponse(sequence=n, response=response) for n, response in answers]
+        answers = [EvaluateStreamResponse(sequence=sequence) for sequence in batch.jobs]
+        for answer, response in zip(answers, responses, strict=True):
+            answer.response.CopyFrom(response)
+        return answers
 
     def _count(self) -> int:
         """Owe one more answer, and give its sequence number."""

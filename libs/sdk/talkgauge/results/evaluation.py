@@ -159,7 +159,7 @@ class Evaluation:
 
     @property
     def results(self) -> list[Result]:
-        return [Result(result) for result in self.proto.results]
+        return list(map(Result, self.proto.results[:]))
 
     def __iter__(self) -> Iterator[Result]:
         return iter(self.results)
