@@ -9,7 +9,7 @@ from typing import Any
 from talkgauge import jsontext
 from talkgauge.contract.proto_dict import to_plain
 from talkgauge.errors import suggest
-from talkgauge.results.conversation_hash import conversation_hash as conversation_hash
+from talkgauge.results.conversation_hash import conversation_hash
 from talkgauge.results.phrases import printable, target_text, value_text
 from talkgauge.v1.conversation_pb2 import Conversation, Message
 from talkgauge.v1.evaluator_pb2 import EvaluateResponse, ResultRecord
