@@ -131,6 +131,15 @@ def test_agrees_with_the_standard_library(score, pieces, texts, ignore_case):
     assert score(rule(pattern, case_insensitive=ignore_case), call).number == expected
 
 
+@pytest.mark.parametrize("pattern", [r"\b[A-Z]{2}\d+\b", r"\b[A-Z0-9]*1|x", r"\b[A-]?\b"])
+def test_a_pattern_for_a_code_matches_as_in_python(pattern):
+    text = "AB1 xAB12 AB12x éAB1 (CD34)-A- 1"
+    compiled = compile_pattern(pattern, "", ignore_case=False)
+    assert [m.span() for m in compiled.finditer(text)] == [
+        m.span() for m in re.finditer(pattern, text)
+    ]
+
+
 SYNTAX = [*"aabbAkK ()()|||?*+^$.[]", r"\b", r"\.", r"\|", "(?:", "(?!", "(?<=", "(?i)", "(?x)"]
 SYNTAX += ["{0}", "{2}", "{,1}", "{e<=1}", "[)|]", "(?#|)", "(?P<n>", r"\K", "\u212a"]
 

@@ -43,6 +43,15 @@ def with_gaps(pattern: str) -> str:
     )
 
 
+def skipping_to_capitals(pattern: str) -> str:
+    """The same pattern, but quicker if it looks for a code, as \\b[A-Z]{2}\\d+ does.
+
+    The engine tests an opening \\b at every character. With that in a lookahead, it skips to the
+    next character of the class, which pays only where those are rare.
+    """
+    return re.sub(r"^\\b(?=\[[A-Z0-9-]+\])", r"(?=\\b)", pattern)
+
+
 def across_breaks(pattern: str) -> str:
     """For text with a BREAK between its words. Nothing but \\b and \\B notices them."""
     return "".join(

@@ -7,6 +7,7 @@ import regex
 from talkgauge_checks.pattern_rewriting import (
     VERBOSE,
     across_breaks,
+    skipping_to_capitals,
     with_gaps,
     with_plain_typography,
 )
@@ -40,6 +41,8 @@ def compile_pattern(
         rewritten = with_gaps(with_plain_typography(text))
         if breaks:
             rewritten = across_breaks(rewritten)
+        elif not ignore_case:
+            rewritten = skipping_to_capitals(rewritten)
         if rewritten != text:
             pattern = regex.compile(rewritten, flags, cache_pattern=False)
         return pattern
