@@ -108,8 +108,8 @@ def _check_length(trial: Trial, max_tokens: int) -> Generator[Finding, None, int
 def _check_cache(trial: Trial, tokens: int) -> Finding:
     questions = _yes_or_no("the user names a colour"), _yes_or_no("the agent asks the user to hold")
     results = trial.score(_long_chat(tokens, "red"), *questions).results
-    if cached := max(result.proto.usage.cached_tokens for result in results):
-        return Finding("prompt cache", "ok", f"a second question read {cached:,} cached tokens")
+    if any(result.proto.usage.cached_tokens for result in results):
+        return Finding("prompt cache", "ok", "questions share a cached transcript")
     for result in results:
         if result.status != "COMPLETED" and result.code != "INVALID_REPLY":
             return _failed("prompt cache", result)
