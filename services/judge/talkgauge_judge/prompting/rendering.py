@@ -7,8 +7,9 @@ with "|", so that it cannot fake a speaker, a heading or a question. Nothing els
 from collections.abc import Iterable, Sequence
 
 from talkgauge import contract
+from talkgauge.inputs.formats.traces.tree import span_clock
 from talkgauge.v1.conversation_pb2 import ROLE_TOOL, ROLE_UNKNOWN, Conversation, Message, Role, Span
-from talkgauge_common.conversation.tools import span_clock, tool_uses
+from talkgauge_common.conversation.tools import tool_uses
 from talkgauge_common.conversation.transcript import times
 
 ROLE_NAMES = contract.enum_names(Role.DESCRIPTOR)
