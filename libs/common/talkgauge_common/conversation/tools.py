@@ -5,7 +5,6 @@ from itertools import product
 
 from talkgauge.inputs.formats.traces.reading import account_of
 from talkgauge.inputs.formats.traces.tree import Tree
-from talkgauge.inputs.formats.traces.tree import span_clock as span_clock
 from talkgauge.v1.conversation_pb2 import (
     ROLE_TOOL,
     ROLE_USER,

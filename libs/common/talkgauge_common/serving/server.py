@@ -1,6 +1,7 @@
 """The gRPC server around a service."""
 
 import asyncio
+import gc
 import ipaddress
 import signal
 from collections.abc import Awaitable, Callable, Sequence
@@ -59,6 +60,8 @@ async def serve(
         # The port opens only now, so that no request waits for a warm-up.
         for warm_up in (service.start, *warm_ups):
             await warm_up()
+        # What has been loaded stays for good, so the collector need not walk it again and again.
+        gc.freeze()
         address = _bind(server, settings.listen, _credentials(settings))
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
