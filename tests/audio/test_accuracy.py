@@ -93,10 +93,10 @@ def test_speech_is_found_through_cross_talk(measure):
             found = frames(spans(measure("speaking_time", clip, role=role)), 900)
             right.append(np.mean(found == tidy(frames(labels(path)[role], 900))))
     print(f"\nframes right with cross-talk: {np.mean(right):.1%}")
-    assert np.mean(right) >= 0.9
+    assert np.mean(right) >= 0.93
 
 
-@pytest.mark.parametrize(("noise", "allowed"), [(None, 70), (10, 80)])
+@pytest.mark.parametrize(("noise", "allowed"), [(None, 40), (10, 80)])
 def test_pauses_have_their_labelled_lengths(measure, noise, allowed):
     errors, right = [], []
     for path in files("read-speech"):
@@ -127,7 +127,7 @@ def test_overlaps_are_classed_from_audio_alone(measure, band):
         found = any(abs(start - truth["onset_seconds"]) < 0.5 for start, _ in spans(result))
         right.append(found == (truth["kind"] == "interruption"))
     print(f"\noverlaps classed right, {band} band: {sum(right)} of {len(right)}")
-    assert np.mean(right) >= 0.8
+    assert sum(right) >= (14 if band == "full" else 13)
 
 
 def test_the_shipped_fry_weights_fit_the_cues(measure):

@@ -15,7 +15,7 @@ from talkgauge_audio.signal.track import Extras, place, read_tracks
 from talkgauge_common.voice_activity import MUSIC, SoundClassifier, VoiceActivityDetector
 from talkgauge_common.voice_activity.spectra import TOTAL, SpectrumAnalyser
 from tests.audio import trials
-from tests.audio.sounds import RATE, at, hush, load, recording, speech, talk
+from tests.audio.sounds import RATE, at, hush, load, recording, spans, speech, talk
 from tests.audio.trials import detect
 from tests.support.data import public
 
@@ -122,3 +122,16 @@ def test_a_barking_dog_does_not_interrupt(measure):
         call, bark = talk(12, agent=[(3, 11)], user=[(0, 2)]), load(path)
         call[at(4) :, 1][: len(bark)] += bark * call[:, 1].max() / bark.max()
         assert measure("interruptions", recording(call), role="user").value == 0
+
+
+def test_noise_on_a_mute_agents_channel_is_seldom_the_agent_speaking(measure):
+    """Five seconds of noise, 6 dB under the caller's voice, while the caller waits for a reply."""
+    heard = []
+    for path in trials.held_out("noise", "*/*.ogg"):
+        call, sound = talk(10, user=[(0.5, 3)]) + hush(10, 1e-4)[:, None], load(path)[: at(5)]
+        gain = trials.active_level(call[:, 1]) / trials.active_level(sound) / 2
+        call[at(4) :, 0][: len(sound)] += gain * sound
+        result = measure("speaking_time", recording(call))
+        heard.append(np.diff(spans(result)).sum())
+    print(f"\nagent heard in {np.count_nonzero(heard)} of {len(heard)}: {np.mean(heard) / 5:.1%}")
+    assert np.mean(heard) / 5 <= 0.03

@@ -10,16 +10,16 @@ from talkgauge_common.outcomes import Failure
 from talkgauge_common.recordings.decoding import Decoder
 from talkgauge_common.recordings.speaker_roles import channel_roles
 from tests.formats import samples
+from tests.formats.voices import spoken
 from tests.support.data import public
 
 SHARE = {"audio": {"speaking_time": {}}}
-# The sample is only a buzz, and the detector takes a moment to accept it as a voice.
-AGENT_SHARE = pytest.approx(100 * (2 + 1.75 + 1.25) / 13, abs=5)
+AGENT_SHARE = pytest.approx(100 * (2 + 1.75 + 1.25) / 13, abs=2)
 USER_FIRST, AGENT_FIRST = ("user", "agent"), ("agent", "user")
 
 
 def with_sound(value, order, format="WAV", **recording):
-    data = samples.encoded(samples.sound(order), format=format)
+    data = samples.encoded(spoken(order), format=format)
     return value | {"recordings": [{"data": data, **recording}]}
 
 
@@ -131,8 +131,8 @@ def test_real_calls_are_told_apart_and_never_the_wrong_way_round():
 
 def test_a_bare_file_and_one_beside_a_transcript(client, tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(samples.livekit()))
-    (tmp_path / "a.ogg").write_bytes(samples.encoded(samples.sound(), format="OGG"))
-    raw = samples.encoded(samples.sound(rate=8000), 8000, "RAW", "ULAW")
+    (tmp_path / "a.ogg").write_bytes(samples.encoded(spoken(), format="OGG"))
+    raw = samples.encoded(spoken(rate=8000), 8000, "RAW", "ULAW")
     (tmp_path / "b.ulaw").write_bytes(raw)
     conversations = load_conversations(tmp_path, channels="user,agent", sample_rate_hz=8000)
     evaluations = client.evaluate_many(conversations, {"metrics": [{"name": "m", **SHARE}]})

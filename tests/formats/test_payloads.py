@@ -10,6 +10,7 @@ from talkgauge.v1 import conversation_pb2 as pb
 from talkgauge.v1.evaluator_pb2 import EvaluateRequest
 from talkgauge.v1.evaluator_pb2_grpc import EvaluatorServiceStub
 from tests.formats import samples
+from tests.formats.voices import spoken
 from tests.support.processes import Server
 
 
@@ -49,7 +50,7 @@ def test_the_callers_fields_are_laid_over_it(send):
         id="mine",
         payload_json=json.dumps(untimed),
         metadata_json='{"b": 3}',
-        recordings=[pb.Recording(data=samples.encoded(samples.sound(("agent", "user"))))],
+        recordings=[pb.Recording(data=samples.encoded(spoken(("agent", "user"))))],
     )
     assert response.conversation_id == "mine"
     assert [r.number for r in response.results] == [1, 3, pytest.approx(38.5, abs=2)]

@@ -3,6 +3,9 @@
 A frame is final within 290 ms of its start, and how the audio is cut into pieces changes nothing.
 """
 
+from typing import Any
+
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,7 +16,7 @@ from talkgauge_common.voice_activity.features import (
     FeatureExtractor,
 )
 from talkgauge_common.voice_activity.network import LAGS, Network
-from talkgauge_common.voice_activity.spectra import COLUMNS, Floats, SpectrumAnalyser
+from talkgauge_common.voice_activity.spectra import COLUMNS, FRAME_POWER, Floats, SpectrumAnalyser
 
 Labels = NDArray[np.uint8]
 NEITHER, SPEECH, MUSIC = 0, 1, 2
@@ -26,11 +29,36 @@ _SHORTEST_GAP_FRAMES = 20
 _SHORTEST_SPEECH_FRAMES = 10
 """No word is shorter."""
 _SURE_LOG_ODDS = 2.5
-"""Only speech that reaches 92% starts a stretch or bridges a gap. Noise and breath seldom do."""
+"""Only speech that reaches 92% starts a stretch. Noise and breath seldom do."""
+_RESUME_LOG_ODDS, _RESUME_FRAMES = 1.5, 50
+"""82% is enough this soon after speech, which is likelier to go on than to start."""
+_RISE_FRAMES = 4
+"""The network takes about a step to reach that, once speech has resumed."""
 _START_LOG_ODDS, _END_LOG_ODDS = -0.8, -0.3
 """The edges of such speech: 31% and 43%. An end needs more, as a breath often follows it."""
 _MUSIC_LOG_ODDS = 1.0
 """Music starts above 73% and ends under 27%, so that a rest does not end it."""
+_STRONG_POWER_RATIO = 10 ** (-25 / 10)
+"""Vowels and strong consonants are within 25 dB of the peak. A breath is usually further."""
+_PEAK_KEPT_PER_STEP = 0.955
+"""The peak falls by 5 dB a second, so that it follows a phrase."""
+_LEAD_FRAMES, _TAIL_FRAMES = 12, 6
+"""How long a word's faint sounds last before its first strong frame, and after its last."""
+
+_STATE = np.dtype(
+    [
+        ("speech", "?"),
+        ("music", "?"),
+        # For how many more frames `speech` may not change.
+        ("hold", "i8"),
+        # For how many more frames a start would be speech resuming.
+        ("resuming", "i8"),
+        # The power of this stretch's loudest frame, and the frames since one came near it.
+        ("peak", "f4"),
+        ("faint_frames", "i8"),
+    ]
+)
+_State: Any = numba.from_dtype(_STATE)
 
 
 class SpectrumClassifier:
@@ -38,8 +66,9 @@ class SpectrumClassifier:
 
     def __init__(self, channels: int) -> None:
         self._features, self._network = FeatureExtractor(channels), Network()
-        # For each channel: whether it has speech, for how many more frames at least, and music.
-        self._states = np.zeros((channels, 3), np.int64)
+        self._states = np.zeros(channels, _STATE)
+        # The power of each frame that has no label yet.
+        self._power = np.zeros((channels, 0), np.float32)
         self._frames = -(LAGS - 1) * FRAMES_PER_STEP
 
     def feed(self, spectra: Floats) -> Labels:
@@ -50,7 +79,10 @@ class SpectrumClassifier:
         self._frames += odds.shape[1] * FRAMES_PER_STEP
         odds = odds[:, early:]
         labels = np.empty((odds.shape[1] * FRAMES_PER_STEP, len(odds)), np.uint8)
-        _decide(odds, self._states, labels)
+        power = np.hstack([self._power, spectra[:, :, FRAME_POWER:].reshape(len(odds), -1)])
+        power[~np.isfinite(power)] = 0
+        _decide(odds, power, self._states, labels)
+        self._power = power[:, len(labels) :].copy()
         return labels
 
     def finish(self, frames: int) -> Labels:
@@ -91,32 +123,64 @@ class VoiceActivityDetector:
         return np.equal(self._classifier.finish(), SPEECH)
 
 
-@kernel("f4(f4[:, :], i8, i8)")
-def _highest(odds: Floats, start: int, count: int) -> np.float32:
-    best = np.float32(-99)
-    for frame in range(start, min(start + count, _KNOWN)):
-        best = max(best, odds[frame // FRAMES_PER_STEP, frame % FRAMES_PER_STEP])
+@kernel("f4(f4[::1])")
+def _highest(values: Floats) -> np.float32:
+    best = values[0]
+    for i in range(len(values)):
+        best = max(best, values[i])
     return best
 
 
-@kernel("void(f4[:, :, :, :], i8[:, ::1], u1[:, ::1])")
-def _decide(odds: Floats, states: NDArray[np.int64], labels: Labels) -> None:
+@kernel("b1(f4[::1], f4[::1], f4, b1)")
+def _starts(odds: Floats, power: Floats, loudest: np.float32, resuming: bool) -> bool:
+    """Whether speech starts at the first of these frames."""
+    needed = _RESUME_LOG_ODDS if resuming else _SURE_LOG_ODDS
+    if odds[0] <= _START_LOG_ODDS or _highest(odds) <= needed:
+        return False
+    return bool(_highest(power[:_LEAD_FRAMES]) > _STRONG_POWER_RATIO * loudest)
+
+
+@kernel("b1(f4[::1], i8)")
+def _ends(odds: Floats, faint_frames: int) -> bool:
+    """Whether speech ends at the first of these frames. Level only brings an end forward."""
+    for frame in range(_SHORTEST_GAP_FRAMES if faint_frames > _TAIL_FRAMES else 1):
+        if odds[frame] < _END_LOG_ODDS:
+            return bool(_highest(odds[: _SHORTEST_GAP_FRAMES + _RISE_FRAMES]) < _RESUME_LOG_ODDS)
+    return False
+
+
+@kernel((_State, numba.float32[::1], numba.float32[::1], numba.uint8[:]))
+def _decide_step(state: Any, odds: Floats, power: Floats, labels: Labels) -> None:
+    """The network says what is speech, but blurs its edges over breaths. Level sharpens them."""
+    loudest = _highest(power)
+    state.peak = max(state.peak * _PEAK_KEPT_PER_STEP, loudest)
+    for i in range(FRAMES_PER_STEP):
+        strong = power[i] > _STRONG_POWER_RATIO * state.peak
+        state.faint_frames = 0 if strong else state.faint_frames + 1
+        state.resuming = _RESUME_FRAMES if state.speech else state.resuming - 1
+        if state.hold:
+            state.hold -= 1
+        elif state.speech:
+            if _ends(odds[i:], state.faint_frames):
+                state.speech, state.hold = False, _SHORTEST_GAP_FRAMES - 1
+        elif _starts(odds[i:], power[i:], loudest, state.resuming > 0):
+            state.speech, state.hold = True, _SHORTEST_SPEECH_FRAMES - 1
+            # A soft remark is judged by its own peak.
+            state.peak, state.faint_frames = loudest, 0
+        labels[i] = SPEECH if state.speech else MUSIC if state.music else NEITHER
+
+
+@kernel((numba.float32[:, :, :, :], numba.float32[:, ::1], _State[::1], numba.uint8[:, ::1]))
+def _decide(odds: Floats, power: Floats, states: Any, labels: Labels) -> None:
     """Label the oldest step of each description, in the light of the newer ones."""
+    ahead = np.empty(_KNOWN, np.float32)
     for channel in range(len(odds)):
-        speech, hold, music = states[channel]
         for step in range(odds.shape[1]):
-            ahead = odds[channel, step]
-            if abs(ahead[0, FRAMES_PER_STEP]) > _MUSIC_LOG_ODDS:
-                music = ahead[0, FRAMES_PER_STEP] > 0
-            for i in range(FRAMES_PER_STEP):
-                if hold:
-                    hold -= 1
-                elif speech and ahead[0, i] < _END_LOG_ODDS:
-                    if _highest(ahead, i, _SHORTEST_GAP_FRAMES) < _SURE_LOG_ODDS:
-                        speech, hold = 0, _SHORTEST_GAP_FRAMES - 1
-                elif not speech and ahead[0, i] > _START_LOG_ODDS:
-                    speech = _highest(ahead, i, _KNOWN) > _SURE_LOG_ODDS
-                    hold = speech * (_SHORTEST_SPEECH_FRAMES - 1)
-                label = SPEECH if speech else MUSIC if music else NEITHER
-                labels[step * FRAMES_PER_STEP + i, channel] = label
-        states[channel] = speech, hold, music
+            music = odds[channel, step, 0, FRAMES_PER_STEP]
+            if abs(music) > _MUSIC_LOG_ODDS:
+                states[channel].music = music > 0
+            for i in range(_KNOWN):
+                ahead[i] = odds[channel, step, i // FRAMES_PER_STEP, i % FRAMES_PER_STEP]
+            first = step * FRAMES_PER_STEP
+            known = power[channel, first : first + _KNOWN]
+            _decide_step(states[channel], ahead, known, labels[first:, channel])
