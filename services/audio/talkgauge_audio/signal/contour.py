@@ -6,7 +6,17 @@ from talkgauge_audio.signal.frames import Floats, Mask, cover, quantile, runs, s
 from talkgauge_audio.signal.pitch import CEILING_HZ, Candidates
 
 _SURE, _FAIRLY_SURE = 0.88, 0.78
+"""Periodicity, from 0 to 1, that a ringing formant seldom reaches, or seldom keeps up."""
+_SURE_FRAMES, _FAIRLY_SURE_FRAMES = 3, 6
+"""A high pitch is real once it has so many frames of each."""
 _UNUSUALLY_HIGH = 1.9
+"""As a ratio to the median pitch. Intonation seldom rises by an octave."""
+_LEAST_MULTIPLE = 1.8
+"""A pitch is at least twice its subharmonic, less some error."""
+_TIE, _NEAR_TIE = 0.015, 0.1
+"""Differences in periodicity. A true pitch ties with its subharmonic, but less well at its ends."""
+_TIE_FRAMES, _NEAR_TIE_FRAMES = 4, 3
+"""A shorter tie is chance. Its ends reach about half a window further."""
 
 
 def contour(candidates: Candidates, speech: Mask) -> Floats:
@@ -30,7 +40,8 @@ def _below_ringing(hertz: Floats, strength: Floats) -> Floats | None:
         return None
     limit = _UNUSUALLY_HIGH * quantile(hertz[sure], 0.5)
     high = runs(hertz > limit)
-    real = (totals(sure, high) >= 3) | (totals(strength > _FAIRLY_SURE, high) >= 6)
+    real = totals(sure, high) >= _SURE_FRAMES
+    real |= totals(strength > _FAIRLY_SURE, high) >= _FAIRLY_SURE_FRAMES
     if real.all():
         return None
     return np.where(cover(high[real], len(hertz)), CEILING_HZ, limit).astype(np.float32)
@@ -39,11 +50,13 @@ def _below_ringing(hertz: Floats, strength: Floats) -> Floats | None:
 def _raise_subharmonics(candidates: Candidates, hertz: Floats, strength: Floats) -> None:
     """Rather than pay for a real leap, the path may carry on at a half or a third of the pitch."""
     voiced = np.flatnonzero(hertz)
-    rivals = candidates.strength[voiced] * (candidates.hertz[voiced] > 1.8 * hertz[voiced, None])
+    multiples = candidates.hertz[voiced] > _LEAST_MULTIPLE * hertz[voiced, None]
+    rivals = candidates.strength[voiced] * multiples
     best = rivals.argmax(axis=1)
     rival, higher = np.zeros((2, len(hertz)), np.float32)
     rival[voiced] = rivals[np.arange(len(voiced)), best]
     higher[voiced] = candidates.hertz[voiced, best]
-    clear = cover(runs((rival > _SURE) & (rival > strength - 0.015), shortest=4), len(hertz))
-    raised = spread(clear, 3, 3) & (rival > 0) & (rival > strength - 0.1)
+    ties = runs((rival > _SURE) & (rival > strength - _TIE), shortest=_TIE_FRAMES)
+    near = spread(cover(ties, len(hertz)), _NEAR_TIE_FRAMES, _NEAR_TIE_FRAMES)
+    raised = near & (rival > 0) & (rival > strength - _NEAR_TIE)
     hertz[raised] = higher[raised]

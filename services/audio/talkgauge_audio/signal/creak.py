@@ -20,8 +20,11 @@ NEVER = -8.0
 """The log-odds of a frame that is not speech."""
 
 _LEAST_CLEAR_FRAMES = 20
+"""About one vowel: the least that shows what the clear voice is like."""
 _NO_PERIOD_JITTER = 0.08
+"""As a share of the period. A frame with no pulses counts as very irregular."""
 _CONTEXTS = (7, 21)
+"""Cues are also averaged over so many frames: about a sound, and about a syllable."""
 _SETTLING = np.hanning(11)[1:-1]
 
 

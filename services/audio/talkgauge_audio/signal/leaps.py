@@ -12,17 +12,30 @@ from talkgauge_audio.signal.voice import Voice
 _GLIDE = 1.12
 """The greatest ratio between two frames of one note."""
 _SHORTEST_NOTE, _LONG_NOTE = 3, 12
+"""In frames. A shorter note is a tracking error, and a longer one is no surer."""
 _BLUR = 5
 """A window that straddles a leap has no one pitch, so this many frames still count as adjacent."""
 _SIDE = 6
 """The frames on each side that are read."""
+_VOICED, _CLEARLY_VOICED = 0.5, 0.75
+"""Periodicity, from 0 to 1: enough to have a pitch, and enough to rule out a rough voice."""
+_LEVEL_STEP_DB, _LEVEL_DIP_DB = 14, 16
+"""A larger step or dip is a consonant or a glottal stop, across which pitch starts afresh."""
+_DOUBT_DB_PER_FRAME = 2
+"""The longer a note lasts, the less likely it is an accident."""
+_SUBHARMONIC_RATIO = 1.5
+"""A smaller leap is too far from an octave to be a slip to half the pitch."""
+_BETTER_FIT = 0.12
+"""In periodicity. Where every other cycle is weaker, the high pitch fits nearly as well."""
 _HERTZ = np.fft.rfftfreq(512, 1 / RATE)
 
 
 def find_leaps(voice: Voice, least_hertz: float) -> list[tuple[int, int, float]]:
     """Rows of the frame before a leap, the frame after it, and its step in Hz."""
     candidates = voice.hearing.candidates
-    hertz = candidates.highest * (voice.speech & (candidates.strongest[1] > 0.5))
+    # A voice that has leapt may no longer sound like speech.
+    heard = voice.speech | (voice.hearing.fringe & voice.own)
+    hertz = candidates.highest * (heard & (candidates.strongest[1] > _VOICED))
     glides = np.maximum(hertz[1:], hertz[:-1]) < _GLIDE * np.minimum(hertz[1:], hertz[:-1])
     notes = runs(glides, shortest=_SHORTEST_NOTE - 1) + np.array([0, 1])
     voiced = np.flatnonzero(cover(notes, len(hertz)))
@@ -42,21 +55,19 @@ def _is_real(voice: Voice, before: Ints, after: Ints) -> bool:
     hertz, strength = candidates.highest, candidates.strongest[1]
     low, note = (before, after) if hertz[before[0]] < hertz[after[0]] else (after, before)
     low, high = low[:_SIDE], note[:_SIDE]
-    if len(low) <= _SHORTEST_NOTE or strength[low].max() < 0.75:
+    if len(low) <= _SHORTEST_NOTE or strength[low].max() < _CLEARLY_VOICED:
         return False
-    # Across a consonant or a glottal stop, pitch starts afresh.
     softer, louder = sorted(voice.intensity[side].max() for side in (low, high))
-    if louder - softer > 14 or softer - voice.intensity[before[0] : after[0] + 1].min() > 16:
+    dip = softer - voice.intensity[before[0] : after[0] + 1].min()
+    if louder - softer > _LEVEL_STEP_DB or dip > _LEVEL_DIP_DB:
         return False
-    # The longer a note lasts, the less likely it is an accident.
     doubt = _doubt(voice.track.samples[high.min() * HOP :][: len(high) * HOP], hertz[high].mean())
-    if doubt > 2 * min(len(note), _LONG_NOTE):
+    if doubt > _DOUBT_DB_PER_FRAME * min(len(note), _LONG_NOTE):
         return False
-    if hertz[high[0]] < 1.5 * hertz[low[0]]:
+    if hertz[high[0]] < _SUBHARMONIC_RATIO * hertz[low[0]]:
         return True
-    # Where every other cycle is weaker, the high pitch fits the low side nearly as well.
     rival = candidates.strength_near(low, np.full(len(low), hertz[high[:3]].mean()))
-    return bool(rival.mean() < strength[low].mean() - 0.12)
+    return bool(rival.mean() < strength[low].mean() - _BETTER_FIT)
 
 
 def _doubt(samples: Floats, hertz: float) -> float:

@@ -18,8 +18,17 @@ FLOOR_HZ, CEILING_HZ = 60.0, 600.0
 
 _LOW_RATE = RATE // 2
 _KEPT = 6
+"""Candidates for each frame."""
 _SILENCE, _VOICING = 0.03, 0.45
+"""Praat's defaults: a share of the greatest amplitude, and a periodicity from 0 to 1."""
 _OCTAVE_COST, _JUMP_COST, _SWITCH_COST = 0.01, 0.35, 0.14
+"""Praat's defaults, in periodicity: for each octave down, octave jumped and change of voicing."""
+_WEAKEST_CANDIDATE = 0.2
+"""A periodicity so far under _VOICING is never chosen."""
+_CLEARLY_STRONGER, _ABOUT_AS_STRONG = 0.03, 0.05
+"""Differences in periodicity. A steady voice repeats this evenly at multiples of its period."""
+_SAME_NOTE = 0.12
+"""As a share of the pitch: two semitones, which covers a glide over a few frames."""
 _REACH = 6
 """Lags on each side that interpolation reads."""
 
@@ -58,8 +67,8 @@ class Candidates:
         return hertz
 
     def strength_near(self, frames: Ints, hertz: Floats) -> Floats:
-        """How periodic each of these frames is within 12% of its given pitch."""
-        near = np.abs(self.hertz[frames] - hertz[:, None]) < 0.12 * hertz[:, None]
+        """How periodic each of these frames is close to its given pitch."""
+        near = np.abs(self.hertz[frames] - hertz[:, None]) < _SAME_NOTE * hertz[:, None]
         strength: Floats = (self.strength[frames] * near).max(axis=1, initial=0)
         return strength
 
@@ -161,7 +170,7 @@ def _between(r: Floats, lag: int, quarters: int) -> float:
 def _pick_peaks(r: Floats, floor: float, scale: float, hertz: Floats, strength: Floats) -> None:
     kept = 0
     for lag in range(_REACH, len(r) - _REACH):
-        if r[lag] < 0.2 or r[lag] <= r[lag - 1] or r[lag] < r[lag + 1]:
+        if r[lag] < _WEAKEST_CANDIDATE or r[lag] <= r[lag - 1] or r[lag] < r[lag + 1]:
             continue
         shift = 0.5 * (r[lag + 1] - r[lag - 1]) / (2 * r[lag] - r[lag - 1] - r[lag + 1])
         near = max(-2, min(2, int(4 * shift + 2.5) - 2))
@@ -180,8 +189,7 @@ def _pick_peaks(r: Floats, floor: float, scale: float, hertz: Floats, strength: 
             for k in range(1, _KEPT):
                 if strength[k] <= strength[slot]:
                     slot = k
-            # A steady high voice repeats equally well at every multiple of its period.
-            if height < strength[slot] + 0.03:
+            if height < strength[slot] + _CLEARLY_STRONGER:
                 continue
         hertz[slot], strength[slot] = pitch, height
 
@@ -280,5 +288,5 @@ def _strongest(options: Floats, heights: Floats, hertz: Floats, strength: Floats
 def _highest(options: Floats, heights: Floats, best: Floats, hertz: Floats) -> None:
     for frame in range(len(options)):
         for k in range(_KEPT if best[frame] > 0 else 0):
-            if heights[frame, k] > best[frame] - 0.05:
+            if heights[frame, k] > best[frame] - _ABOUT_AS_STRONG:
                 hertz[frame] = max(hertz[frame], options[frame, k])

@@ -26,6 +26,16 @@ from talkgauge_common.voice_activity.spectra import COLUMNS, FRAMES_PER_SPECTRUM
 
 WIDE_RATE = 16000
 _WIDE_HOP = WIDE_RATE // FPS
+_CEILING_SHARE, _LOWEST_CEILING = 0.9, 0.02
+"""Of the greatest peak, and of full scale. A flat top under these is rounding, not clipping."""
+_LOWEST_PASSAGE_SHARE = 0.05
+"""Of the greatest peak. Fainter passages have flat tops from rounding alone."""
+_LASTING_FRAMES, _LASTING_REACH_FRAMES = 8, 7
+"""A passage has a ceiling of its own if most frames of a vowel are stuck at it."""
+_PASSAGE_REACH_FRAMES = 30
+"""A ceiling holds for about a word on either side."""
+_LEAST_CLIPPED_FRAMES = 3
+"""Fewer flat tops can be chance, and show no ceiling."""
 
 
 class Extras(Flag):
@@ -240,16 +250,19 @@ class _Builder:
 
 def _clips(peak: Floats, flat: Mask) -> Mask:
     """A flat top is clipping only at a ceiling, wherever later gain has put it."""
-    ceiling: Mask = peak >= max(0.9 * peak.max(), 0.02)
+    ceiling: Mask = peak >= max(_CEILING_SHARE * peak.max(), _LOWEST_CEILING)
     # A passage can have a lower one of its own. So can any steady sound in an 8-bit encoding.
-    topmost = flat & (peak >= 0.9999 * highest(peak, 5, 5)) & (peak > 0.05 * peak.max())
-    if (lasting := topmost & (count_near(topmost, 7) >= 8)).any() and len(np.unique(peak)) > 256:
-        ceiling |= topmost & spread(lasting, 30, 30)
-    if np.count_nonzero(found := ceiling & flat) < 3:
+    topmost = flat & (peak >= 0.9999 * highest(peak, 5, 5))
+    topmost &= peak > _LOWEST_PASSAGE_SHARE * peak.max()
+    lasting = topmost & (count_near(topmost, _LASTING_REACH_FRAMES) >= _LASTING_FRAMES)
+    if lasting.any() and len(np.unique(peak)) > 256:
+        ceiling |= topmost & spread(lasting, _PASSAGE_REACH_FRAMES, _PASSAGE_REACH_FRAMES)
+    if np.count_nonzero(found := ceiling & flat) < _LEAST_CLIPPED_FRAMES:
         return found
     # Once the ceiling is known, a sample or two that reach it are clipped as well.
     top = peak[found].max()
-    under_it = spread(found, 30, 30) | (top > 0.999 * peak.max())
+    under_it = spread(found, _PASSAGE_REACH_FRAMES, _PASSAGE_REACH_FRAMES)
+    under_it |= top > 0.999 * peak.max()
     found |= under_it & (np.abs(peak - top) < 1e-3 * top)
     return found
 
