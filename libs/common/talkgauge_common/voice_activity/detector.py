@@ -125,7 +125,7 @@ class VoiceActivityDetector:
 
 @kernel("f4(f4[::1])")
 def _highest(values: Floats) -> np.float32:
-    best = values[0]
+    best: np.float32 = values[0]
     for i in range(len(values)):
         best = max(best, values[i])
     return best
