@@ -13,7 +13,8 @@ monitor: .venv/product
 	$(BIN)/python examples/monitor_demo.py
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/python -m talkgauge_audio.warm
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Needs micromamba, and downloads a speech model.
 test-slow: setup .tools/monitor/installed .tools/geckodriver/installed

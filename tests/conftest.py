@@ -14,6 +14,8 @@ for name in os.environ.keys() - {"TALKGAUGE_TEST_DATA"}:
         del os.environ[name]
 # Nor download a speech model, unless it names one.
 os.environ["TALKGAUGE_TRANSCRIBE_MODEL"] = "off"
+# Tables are laid out to the terminal's width.
+os.environ["COLUMNS"] = "140"
 
 
 @pytest.fixture(scope="session")

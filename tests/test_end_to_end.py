@@ -129,6 +129,7 @@ def test_a_cheap_check_decides_where_the_judge_runs(anywhere, model):
     assert len(model.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_timeout_keeps_what_was_finished_and_stops_the_rest(anywhere, model):
     anywhere.evaluate(EXAMPLE, suite(*EACH_FAMILY))
     model.reset()
@@ -149,6 +150,7 @@ def test_a_caller_that_hangs_up_is_not_spent_for(address, model):
         wait_until(lambda: model.requests[0].abandoned)
 
 
+@pytest.mark.slow
 def test_a_stopping_service_finishes_its_work(settings, model):
     model.finish_seconds = 1.5
     with (

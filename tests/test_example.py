@@ -78,6 +78,7 @@ def test_the_demo_passes_with_the_judge_off(tmp_path):
     assert (tmp_path / "build/demo.html").stat().st_size
 
 
+@pytest.mark.slow
 def test_the_demo_uses_a_judge_that_is_on(tmp_path):
     with StandIn() as model:
         done = demo(tmp_path, **model.settings())

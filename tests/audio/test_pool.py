@@ -6,6 +6,8 @@ import pytest
 import talkgauge
 from tests.audio.sounds import conversation, hush, recording, talk
 
+pytestmark = pytest.mark.slow
+
 
 def children():
     found = psutil.Process().children()

@@ -180,6 +180,7 @@ async def test_activity_says_why_there_is_none():
     assert "decoded" in (await activity(conversation(recording(b"not audio")))).error.reason
 
 
+@pytest.mark.slow
 def test_half_an_hour_passes_every_hop_while_health_answers(catalogue, call):
     long = encode(np.tile(call.astype(np.float32), (60, 1)), subtype="PCM_16")
     with (
@@ -199,6 +200,7 @@ def test_half_an_hour_passes_every_hop_while_health_answers(catalogue, call):
     assert scoring.result()["vocal_fry"].status == "COMPLETED"
 
 
+@pytest.mark.slow
 def test_no_kernel_reads_or_writes_out_of_bounds(tmp_path):
     checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-m", "talkgauge_audio.warm"], env=checked, check=True)

@@ -90,6 +90,7 @@ def only_metric(done):
     return metric
 
 
+@pytest.mark.slow
 def test_a_steady_judge_is_really_asked_each_time(model, files):
     done = run_cli("calibrate", *files(4), **model.settings())
     assert done.returncode == 0, done.stderr
@@ -225,6 +226,7 @@ def test_improve_asks_which_judge(model, files, invoke):
     assert done.exit_code == 2 and "--metric: polite, rating" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_post_that_a_judge_waits_on_is_sent_once(model, files):
     with WebServer() as api:
         spec = {"url": api.url, "method": "POST", "expected": {}}

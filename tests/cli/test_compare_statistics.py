@@ -67,6 +67,7 @@ def test_false_alarms_are_rare(scenario):
 
 
 @pytest.mark.parametrize("scenario", SHIFTED, ids=str)
+@pytest.mark.slow
 def test_a_real_shift_is_found(scenario):
     alarms, _ = rates(scenario, 20)
     assert alarms >= 0.7

@@ -14,6 +14,8 @@ from tests.support.runs import read_lines, run_eval, waits, write_lines
 from tests.support.waiting import wait_until
 from tests.support.web import WebServer
 
+pytestmark = pytest.mark.slow
+
 WAIT = field("wait", target={"lte": 2.5})
 OTHER = field("other", key="wait")
 RESUME = ("--output", "r.jsonl", "--resume")
@@ -133,7 +135,6 @@ def test_a_cut_off_file_is_carried_on(tmp_path, cut, lost):
     ]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_is_carried_on(tmp_path, stop):
     count, results = 10_000, tmp_path / "r.jsonl"

@@ -77,6 +77,7 @@ def test_a_recording_whose_url_hangs_fails_only_what_listens(calling, api):
     assert (results["n"].number, results["loud"].status) == (7, "FAILED")
 
 
+@pytest.mark.slow
 def test_results_too_large_to_send_fail_alone(either):
     metrics = suite(field("n"), *(field(f"text{i}", "text", "string") for i in range(30)))
     large = {"metadata": {"n": 7, "text": "x" * 10 * MIB}}
@@ -86,6 +87,7 @@ def test_results_too_large_to_send_fail_alone(either):
     assert first.proto.ByteSize() <= 64 * MIB
 
 
+@pytest.mark.slow
 def test_a_batch_too_large_to_answer_is_scored_in_parts(remote):
     metrics = suite(*(field(f"text{i}", "text", "string") for i in range(50)))
     chats = [{"metadata": {"text": "x" * 120_000}}] * 64

@@ -107,6 +107,7 @@ def test_tools_see_only_masked_text(open_client, model):
     assert "]1_LIAME[" in results[0] and "[EMAIL_1]" in results[1]
 
 
+@pytest.mark.slow
 def test_the_audio_tables_are_reached_across_services(model):
     [call] = talkgauge.load_conversations(public("calls") / "0002f70f7386445b.json")
     query = ("run_sql", {"query": "SELECT DISTINCT role FROM voice_activity ORDER BY 1"})

@@ -171,6 +171,7 @@ def test_the_operators_limit_refuses_without_asking(open_client, model):
     assert not model.requests
 
 
+@pytest.mark.slow
 def test_separate_services_give_the_same_results_and_log_no_text(tmp_path):
     (tmp_path / "suite.json").write_text(json.dumps(questions(3)))
     (tmp_path / "chat.json").write_text(json.dumps(CHAT))

@@ -14,6 +14,8 @@ from tests.support.ports import reserved_address
 from tests.support.processes import Server
 from tests.support.web import WebServer
 
+pytestmark = pytest.mark.slow
+
 COUNT = 100
 
 

@@ -21,6 +21,8 @@ from tests.support.metrics import field, numbered, suite
 from tests.support.ports import reserved_address
 from tests.support.processes import Server, split_services
 
+pytestmark = pytest.mark.slow
+
 COUNT = 10_000
 SUITE = suite(field("n"))
 TWO_FAMILIES = suite(

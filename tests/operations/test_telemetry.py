@@ -21,6 +21,8 @@ from tests.support.ports import reserved_address
 from tests.support.processes import WORKERS, Server
 from tests.support.prometheus import scrape, total
 
+pytestmark = pytest.mark.slow
+
 TRACE_ID = "0af7651916cd43dd8448eb211c80319c"
 PRIVATE, TOKEN = "my-pin-is-4321", "dummy-bearer"
 # DuckDB's error quotes the value that it could not convert.

@@ -50,6 +50,7 @@ def draft(query):
     return Turn(text={"query": query, "aggregation": "sum", "unit": "count"})
 
 
+@pytest.mark.slow
 def test_a_draft_is_corrected_shown_and_tried(path):
     with StandIn() as model:
         model.script(draft(QUERY.replace("content", "contnt")), draft(QUERY))

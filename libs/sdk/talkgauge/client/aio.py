@@ -69,7 +69,7 @@ class AsyncClient:
         if not isinstance(conversation, Conversation):
             conversation = _parse("conversation", conversation_from_plain, conversation)
         settings: dict[str, Any] = {**_choice(suite), "options": pb.RunOptions(**options)}
-        endpoint = await self.connect()
+        endpoint = await self._connect()
         maybe_begun = False
         if not outgoing.has_audio(conversation):
             request = pb.EvaluateRequest(conversation=conversation, **settings)
@@ -82,7 +82,7 @@ class AsyncClient:
                     raise
                 maybe_begun = error.retry_after is None
                 await asyncio.sleep(error.retry_after or 0)
-                await self.connect()
+                await self._connect()
         # A stream carries audio of any size, and waits out a gateway that is away or busy.
         session = Session(endpoint, pb.StreamStart(**settings), Feed(()))
         session.add(conversation, maybe_begun=maybe_begun)
@@ -108,7 +108,7 @@ class AsyncClient:
                 "conversations", "expected an iterable of them, such as load_conversations gives"
             )
         start = pb.StreamStart(**_choice(suite), options=pb.RunOptions(**options))
-        endpoint = await self.connect()
+        endpoint = await self._connect()
         known, needs_audio = self._validated
         same = known and known == start.suite.SerializeToString()
         early: dict[int, Evaluation] = {}
@@ -144,7 +144,7 @@ class AsyncClient:
         A `conversation` gives several at once.
         """
         loop = asyncio.get_running_loop()
-        return AsyncLiveCall(loop, self.connect, live_start(suite, known), on_finding)
+        return AsyncLiveCall(loop, self._connect, live_start(suite, known), on_finding)
 
     async def validate(self, suite: SuiteLike = None) -> pb.ValidateResponse:
         """Find a suite's faults without scoring anything."""
@@ -182,7 +182,7 @@ class AsyncClient:
 
     async def call(self, rpc: Unary[Q, R], request: Q) -> R:
         """Call any unary method of EvaluatorService."""
-        return await (await self.connect()).call(rpc, request, math.inf)
+        return await (await self._connect()).call(rpc, request, math.inf)
 
     async def close(self) -> None:
         """End this event loop's connection. Calls that are still running raise RequestError."""
@@ -195,7 +195,7 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def connect(self) -> Endpoint:
+    async def _connect(self) -> Endpoint:
         """This event loop's connection, once a request can be sent on it."""
         loop = asyncio.get_running_loop()
         if (endpoint := self._links.get(loop)) is None:

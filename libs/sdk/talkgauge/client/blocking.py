@@ -79,7 +79,7 @@ class Client:
         **known: Any,
     ) -> LiveCall:
         """As AsyncClient's, for blocking code."""
-        return LiveCall(_loop(), self.aio.connect, live_start(suite, known), on_finding)
+        return LiveCall(_loop(), self.aio._connect, live_start(suite, known), on_finding)
 
     def close(self) -> None:
         """End the connection. Calls that are still running raise RequestError."""

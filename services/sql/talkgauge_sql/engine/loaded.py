@@ -72,7 +72,7 @@ class _Table:
                 rows = table.items(context_of(item))
             except (Skip, Failure) as obstacle:
                 rows, self.obstacles[position] = (), {"": obstacle}
-            for column in columns:
+            for column in columns if rows else ():
                 try:
                     cells[column.name] += column.cells(rows)
                 except Failure as obstacle:
