@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
-BENCHMARKS ?= audio checks sql judge transcribe readers report transport metrics operations monitor live
+BENCHMARKS ?= audio voice_activity checks sql judge transcribe readers report transport metrics operations monitor live
 
 .PHONY: demo monitor test test-slow test-cluster test-model bench lint format generate contract-image lock setup
 

@@ -63,6 +63,8 @@ def test_the_pods_score_a_call(cluster, tmp_path, components):
                 assert pod.passes("readinessProbe") and pod.passes("livenessProbe")
             if "monitoring" in components:
                 scraped = {name: scrape(pod) for name, pod in pods.items()}
+                # The call had a transcript, so the transcriber has nothing to count.
+                assert "# TYPE talkgauge_requests_total" in scraped.pop("transcribe")
                 assert all("talkgauge_requests_total{" in page for page in scraped.values())
                 assert f"\n{judge_scaling_metric(objects)}{{" in scraped["judge"]
 

@@ -106,12 +106,14 @@ class Monitor:
             self.scorer.wake.set()
 
     async def _migrate(self) -> None:
-        give_up = time.monotonic() + (0 if self.database.is_sqlite else _START_SECONDS)
+        give_up = time.monotonic() + _START_SECONDS
         while True:
             try:
                 return await self.database.migrate()
             except StoreUnavailable as error:
-                if time.monotonic() >= give_up:
+                # A server may come back and a lock be released, but a bad file stays bad.
+                may_pass = not self.database.is_sqlite or "locked" in str(error)
+                if not may_pass or time.monotonic() >= give_up:
                     raise
                 telemetry.log.warning("waiting to start, as %s", error)
                 await asyncio.sleep(2)
