@@ -215,3 +215,10 @@ def test_a_wav_loads_no_codec_library():
     )
     run = subprocess.run([sys.executable, "-c", script], input=SHORT[0], capture_output=True)
     assert run.stdout == b"set()\n"
+
+
+@pytest.mark.parametrize("format", ["MP3", "FLAC", "OGG"])
+def test_blocks_join_to_what_one_read_gives(format):
+    data = samples.encoded(np.tile(SOUND, (5, 1)), format=format)
+    whole, _ = soundfile.read(io.BytesIO(data), dtype="float32")
+    assert abs(decode(data)[0] - whole).max() < 1e-6

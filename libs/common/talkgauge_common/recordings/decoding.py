@@ -186,6 +186,8 @@ def _sndfile(data: bytes, **layout: Any) -> Stream | None:
         file = soundfile.SoundFile(io.BytesIO(data), **layout)
     except soundfile.LibsndfileError:
         return None
+    # Or soundfile seeks after each block, which loses the bits that MP3 frames borrow.
+    file.seekable = lambda: False
 
     def blocks() -> Iterator[Block]:
         try:
@@ -197,7 +199,8 @@ def _sndfile(data: bytes, **layout: Any) -> Stream | None:
 
     if file.frames >= _UNKNOWN_LENGTH:
         return None
-    return Stream(file.samplerate, file.channels, file.frames, blocks())
+    whole = _at_least(file.frames, file.samplerate, blocks())
+    return Stream(file.samplerate, file.channels, file.frames, whole)
 
 
 def _ffmpeg(data: bytes, headerless: str | None = None) -> Stream:
