@@ -92,12 +92,13 @@ async def at_once(client, scripts, count):
     )
 
 
-async def long_call(client, scripts, minutes):
+async def long_call(client, scripts, minutes, without=("words",)):
     """One call over and over, as fast as it is watched. Gives each part's CPU, and the wait."""
     costs, shift, mark = [], 0.0, 0
     seen = asyncio.Event()
     marker = {"pattern": "the marker", "match_mode": "absence"}
-    suite = {"metrics": [*SUITE["metrics"][1:], {"name": "marker", "check": {"regex": marker}}]}
+    metrics = [metric for metric in SUITE["metrics"] if metric["name"] not in without]
+    suite = {"metrics": [*metrics, {"name": "marker", "check": {"regex": marker}}]}
     async with client.live(suite, on_finding=lambda f: f.name == "marker" and seen.set()) as call:
         while shift < 60 * minutes:
             script, spent = scripts[0], cpu_seconds()
@@ -136,11 +137,17 @@ async def main():
                 await at_once(client, scripts, count)
             _, seconds = await long_call(client, scripts, 5)
             print(f"\nA five-minute call was scored {1000 * seconds:.0f} ms after its end.")
-            costs, _ = await long_call(client, scripts, 60)
-            first, last = (1000 * np.median(part) for part in (costs[:3], costs[-3:]))
-            print(
-                f"CPU for a second of call: {first:.1f} ms at first, {last:.1f} ms after an hour."
-            )
+            # The call is one recording over and over, so most of its turns are repeats.
+            for often, without in (
+                ("each minute", ("words", "repeats")),
+                ("in most turns", ("words",)),
+            ):
+                costs, _ = await long_call(client, scripts, 60, without)
+                first, last = (1000 * np.median(part) for part in (costs[:3], costs[-3:]))
+                print(
+                    f"CPU for a second of call, with a text finding {often}:"
+                    f" {first:.1f} ms at first, {last:.1f} ms after an hour."
+                )
 
 
 if __name__ == "__main__":
