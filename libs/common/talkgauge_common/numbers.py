@@ -18,6 +18,8 @@ def as_decimal(value: Any) -> Decimal | None:
 
 def as_number(value: Any) -> float | None:
     """The same as a float, where true and false are not numbers."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
     if str(value).strip().lower() in ("true", "false") or (exact := as_decimal(value)) is None:
         return None
     return number if math.isfinite(number := float(exact)) else None

@@ -178,6 +178,8 @@ def spelled_out_in(text: str) -> list[str]:
         return b"\1\1" in bytes(map(_number_words(codes).__contains__, words))
 
     possible = _possible_languages(text)
+    if _number_words(possible).isdisjoint(words):
+        return []
     return list(filter(has_several, possible)) if has_several(*possible) else []
 
 
