@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from talkgauge import AsyncClient, Conversation, Evaluation, RequestError, TalkgaugeError
 from talkgauge.client.session import Interrupted, StreamItem, is_passing
-from talkgauge.results.effects import may_have_taken_effect
 from talkgauge.results.conversation_hash import conversation_hash
+from talkgauge.results.effects import may_have_taken_effect
 from talkgauge.results.phrases import printable
 from talkgauge.v1.evaluator_pb2 import EvaluateResponse, ResultRecord
 from talkgauge_common import telemetry
